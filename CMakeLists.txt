@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.18)
+project(stackfuse VERSION 0.1.0 LANGUAGES C)
+
+option(STACKFUSE_TESTS "Build the tests and their workloads" OFF)
+set(STACKFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+	set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+add_compile_options(-Wall -Wextra -Werror -Wshadow)
+add_compile_definitions(_GNU_SOURCE STACKFUSE_VERSION="${PROJECT_VERSION}")
+if(STACKFUSE_SANITIZE)
+	add_compile_options(-fsanitize=${STACKFUSE_SANITIZE} -fno-sanitize-recover=all)
+	add_link_options(-fsanitize=${STACKFUSE_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_path(CUPTI_INCLUDE_DIR cupti.h
+	HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
+	PATH_SUFFIXES include extras/CUPTI/include targets/x86_64-linux/include)
+find_path(CUDA_INCLUDE_DIR cuda.h
+	HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
+	PATH_SUFFIXES include targets/x86_64-linux/include)
+if(CUPTI_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
+	set(STACKFUSE_CUDA ON)
+else()
+	message(STATUS "No CUDA toolkit found: building without the CUDA shim")
+endif()
+
+# Makes a layer's library from the folder's sources. The arguments are the libraries it uses.
+function(stackfuse_layer name)
+	file(GLOB sources CONFIGURE_DEPENDS *.c)
+	add_library(${name} STATIC ${sources})
+	target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/user ${PROJECT_SOURCE_DIR})
+	target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# A folder includes only folders that come before it here.
+foreach(folder bpf user/base user/binary user/process user/capture user/unwind user/profile
+		user/gpu user/formats user/record user/cli user/shim)
+	if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+		add_subdirectory(${folder})
+	endif()
+endforeach()
+
+if(STACKFUSE_TESTS)
+	enable_testing()
+	foreach(folder unit workloads standin)
+		if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
+			add_subdirectory(tests/${folder})
+		endif()
+	endforeach()
+endif()

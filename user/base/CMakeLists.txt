@@ -1,0 +1,1 @@
+stackfuse_layer(base Threads::Threads m)

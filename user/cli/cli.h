@@ -1,0 +1,26 @@
+/* The subcommands, and how they speak to the user. */
+#pragma once
+
+#include "base/error.h"
+
+enum {
+	EXIT_USAGE = 2,
+	EXIT_RECORD_FAILED = 125,
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+/* Each takes its own name as argv[0] and returns the exit status. */
+int cli_record(int argc, char **argv);
+int cli_report(int argc, char **argv);
+int cli_doctor(int argc, char **argv);
+int cli_env(int argc, char **argv);
+
+/* Prints "stackfuse: " and the message to standard error, made safe for a terminal. */
+void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* The same, with a pointer to the subcommand's help. Returns EXIT_USAGE. */
+int cli_usage_error(const char *subcommand, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Reports what getopt_long refused, given its result ('?' or ':'). Returns EXIT_USAGE. */
+int cli_option_error(const char *subcommand, int result, char **argv);

@@ -1,0 +1,50 @@
+/* Messages to the user, which may quote names from profiled programs. */
+#include "cli/cli.h"
+
+#include "base/text.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+
+static void say(const char *format, va_list arguments)
+{
+	char message[4096], *rest = message;
+	const char *prefix = "stackfuse: ";
+
+	vsnprintf(message, sizeof(message), format, arguments);
+	for (char *line; (line = strsep(&rest, "\n")); prefix = "") {
+		text_sanitize(line);
+		fprintf(stderr, "%s%s\n", prefix, line);
+	}
+}
+
+void cli_say(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	say(format, arguments);
+	va_end(arguments);
+}
+
+int cli_usage_error(const char *subcommand, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	say(format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "See `stackfuse %s%s--help`.\n", subcommand, *subcommand ? " " : "");
+	return EXIT_USAGE;
+}
+
+int cli_option_error(const char *subcommand, int result, char **argv)
+{
+	const char *given = argv[optind - 1];
+
+	if (result == ':')
+		return cli_usage_error(subcommand, "%s needs a value.", given);
+	if (optopt > ' ' && optopt <= '~' && !starts_with(given, "--"))
+		return cli_usage_error(subcommand, "unknown option -%c.", optopt);
+	return cli_usage_error(subcommand, "unknown or ambiguous option %s.", given);
+}

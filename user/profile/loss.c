@@ -1,0 +1,64 @@
+#include "profile/loss.h"
+
+static const struct loss_description descriptions[LOSS_CAUSES] = {
+	[LOSS_RING_FULL] = { LOST_SAMPLES, "ring_full",
+			     "samples were dropped because the ring buffer was full; lower -F or "
+			     "raise --buffer-size" },
+	[LOSS_QUEUE_FULL] = { LOST_SAMPLES, "queue_full",
+			      "samples were dropped because the recording was written too slowly" },
+	[LOSS_THROTTLED] = { LOST_SAMPLES, "throttled",
+			     "times the kernel paused a timer for a tick; lower -F" },
+	[LOSS_CPU_UNWATCHED] = { LOST_SAMPLES, "cpu_unwatched",
+				 "times a CPU came online and ran unsampled for up to a second" },
+	[LOSS_NO_MEMORY] = { LOST_SAMPLES, "no_memory",
+			     "events were dropped because the collector ran out of memory" },
+
+	[LOSS_STACK_SHRUNK] = { LOST_STACKS, "stack_shrunk",
+				"stacks kept only their innermost frames because the ring buffer "
+				"was nearly full; lower -F or raise --buffer-size" },
+	[LOSS_STACK_TOO_LARGE] = { LOST_STACKS, "stack_too_large", "stacks were cut at 256 KiB" },
+	[LOSS_STACK_TOO_DEEP] = { LOST_STACKS, "stack_too_deep",
+				  "stacks were cut at 4,096 frames" },
+	[LOSS_STACK_UNREADABLE] = { LOST_STACKS, "stack_unreadable",
+				    "stacks were cut at a page that was not in memory" },
+	[LOSS_STACK_ELSEWHERE] = { LOST_STACKS, "stack_elsewhere",
+				   "stacks led outside the copied memory, as a fiber's may" },
+	[LOSS_STACK_NO_MAPPING] = { LOST_STACKS, "stack_no_mapping",
+				    "stacks were cut at an address in no known mapping" },
+	[LOSS_STACK_NO_FILE] = { LOST_STACKS, "stack_no_file",
+				 "stacks were cut at code whose file could not be read" },
+	[LOSS_STACK_NO_RULE] = { LOST_STACKS, "stack_no_rule",
+				 "stacks were cut at code with no unwind information" },
+	[LOSS_STACK_BAD_RULE] = { LOST_STACKS, "stack_bad_rule",
+				  "stacks were cut at unwind information that led nowhere" },
+	[LOSS_STACK_32_BIT] = { LOST_STACKS, "stack_32_bit",
+				"stacks were of 32-bit code, which is not unwound" },
+
+	[LOSS_NAME_NO_SYMBOL] = { LOST_NAMES, "name_no_symbol",
+				  "frames have no symbol in their file" },
+	[LOSS_NAME_NO_FILE] = { LOST_NAMES, "name_no_file",
+				"frames have no name because no file could be read for them" },
+	[LOSS_NAME_KERNEL] = { LOST_NAMES, "name_kernel",
+			       "kernel frames have no name in /proc/kallsyms" },
+
+	[LOSS_TASK_EVENT] = { LOST_TRACKING, "task_event",
+			      "forks, execs, exits or renames were missed: the ring was full" },
+	[LOSS_TASK_MAP_FULL] = { LOST_TRACKING, "task_map_full",
+				 "new processes or threads did not fit in the kernel's task maps" },
+	[LOSS_SIDE_BAND] = { LOST_TRACKING, "side_band",
+			     "records of new mappings were missed, so /proc was read again" },
+	[LOSS_FILE_CHANGED] = { LOST_TRACKING, "file_changed",
+				"files were rewritten or truncated while in use" },
+
+	[LOSS_GPU_BATCH_DROPPED] = { LOST_GPU, "gpu_batch_dropped",
+				     "batches of device work met a full ring buffer or queue" },
+	[LOSS_GPU_BATCH_UNREADABLE] = { LOST_GPU, "gpu_batch_unreadable",
+					"batches of device work could not be copied" },
+	[LOSS_GPU_LAUNCH_STACK] = { LOST_GPU, "gpu_launch_stack",
+				    "launch stacks met a full ring buffer or queue" },
+};
+
+const struct loss_description *loss_describe(enum loss_cause cause)
+{
+	return &descriptions[cause];
+}

@@ -1,0 +1,52 @@
+/* Every way in which a profile can fall short. Recordings store a cause by its name. */
+#pragma once
+
+enum loss_kind {
+	LOST_SAMPLES,  /* missing from the totals */
+	LOST_STACKS,   /* in the totals, under [truncated] */
+	LOST_NAMES,    /* in the totals, shown as addresses */
+	LOST_TRACKING, /* knowledge of processes and their mappings */
+	LOST_GPU,
+};
+
+enum loss_cause {
+	LOSS_RING_FULL,
+	LOSS_QUEUE_FULL,
+	LOSS_THROTTLED,
+	LOSS_CPU_UNWATCHED,
+	LOSS_NO_MEMORY,
+
+	LOSS_STACK_SHRUNK,
+	LOSS_STACK_TOO_LARGE,
+	LOSS_STACK_TOO_DEEP,
+	LOSS_STACK_UNREADABLE,
+	LOSS_STACK_ELSEWHERE,
+	LOSS_STACK_NO_MAPPING,
+	LOSS_STACK_NO_FILE,
+	LOSS_STACK_NO_RULE,
+	LOSS_STACK_BAD_RULE,
+	LOSS_STACK_32_BIT,
+
+	LOSS_NAME_NO_SYMBOL,
+	LOSS_NAME_NO_FILE,
+	LOSS_NAME_KERNEL,
+
+	LOSS_TASK_EVENT,
+	LOSS_TASK_MAP_FULL,
+	LOSS_SIDE_BAND,
+	LOSS_FILE_CHANGED,
+
+	LOSS_GPU_BATCH_DROPPED,
+	LOSS_GPU_BATCH_UNREADABLE,
+	LOSS_GPU_LAUNCH_STACK,
+
+	LOSS_CAUSES
+};
+
+struct loss_description {
+	enum loss_kind kind;
+	const char *name;
+	const char *text; /* follows the count: "12 samples were dropped because ..." */
+};
+
+const struct loss_description *loss_describe(enum loss_cause cause);
