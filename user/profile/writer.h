@@ -48,6 +48,9 @@ void profile_writer_operation(struct profile_writer *writer,
 
 /* Adds to a cause's count. */
 void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, uint64_t count);
+/* The same for a cause that was read from a recording, and that this version may not know. */
+void profile_writer_named_loss(struct profile_writer *writer, const char *name, const char *kind,
+			       const char *text, uint64_t count);
 
 /* Stores a sentence that every report shows. Repeats are dropped; the number kept is bounded. */
 void profile_writer_note(struct profile_writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,78 @@
+#include "profile/schema.h"
+
+/* No table has an index: rows are only appended, and reports read them all. */
+const char schema_tables[] =
+	"CREATE TABLE recording(program TEXT, command TEXT, target TEXT, host TEXT, kernel TEXT,\n"
+	"  user TEXT, rate_hz INT, cpus INT, start_ns INT, end_ns INT, wall_offset_ns INT,\n"
+	"  complete INT);"
+	"CREATE TABLE labels(key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
+	"CREATE TABLE losses(name TEXT PRIMARY KEY, kind TEXT, text TEXT, count INT) WITHOUT ROWID;"
+	"CREATE TABLE notes(id INTEGER PRIMARY KEY, text TEXT);"
+	"CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, build_id TEXT);"
+	"CREATE TABLE frames(id INTEGER PRIMARY KEY, kind INT, name TEXT, module INT, file TEXT,\n"
+	"  line INT);"
+	"CREATE TABLE stacks(id INTEGER PRIMARY KEY, parent INT, frame INT);"
+	"CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, inner_pid INT, parent_pid INT,\n"
+	"  start_ns INT, command TEXT, rank TEXT);"
+	"CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, process_name TEXT,\n"
+	"  name TEXT);"
+	"CREATE TABLE devices(id INTEGER PRIMARY KEY, uuid TEXT, name TEXT);"
+	"CREATE TABLE samples(id INTEGER PRIMARY KEY, time_ns INT, thread INT, stack INT, cpu INT);"
+	"CREATE TABLE launches(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, thread INT,\n"
+	"  correlation INT, class INT, stack INT, ranges INT, probability REAL);"
+	"CREATE TABLE operations(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, kind INT,\n"
+	"  frame INT, thread INT, launch INT, device INT, stream INT, graph INT, bytes INT);";
+
+const char schema_views[] =
+	"CREATE VIEW cpu_samples AS\n"
+	"SELECT s.time_ns - r.start_ns AS offset_ns, s.time_ns + r.wall_offset_ns AS wall_ns,\n"
+	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, s.cpu, s.stack,\n"
+	"  f.name AS function\n"
+	"FROM recording r, samples s\n"
+	"LEFT JOIN threads t ON t.id = s.thread LEFT JOIN processes p ON p.id = t.process\n"
+	"LEFT JOIN stacks n ON n.id = s.stack LEFT JOIN frames f ON f.id = n.frame;"
+
+	"CREATE VIEW gpu_operations AS\n"
+	"SELECT o.start_ns - r.start_ns AS offset_ns, o.start_ns + r.wall_offset_ns AS wall_ns,\n"
+	"  o.duration_ns, f.name,\n"
+	"  CASE o.kind WHEN 0 THEN 'kernel' WHEN 1 THEN 'copy' WHEN 2 THEN 'memset' END AS kind,\n"
+	"  o.bytes, d.uuid AS device_uuid, d.name AS device_name, o.stream, o.graph,\n"
+	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, o.launch,\n"
+	"  l.start_ns - r.start_ns AS launch_offset_ns, l.stack, l.ranges, l.probability\n"
+	"FROM recording r, operations o\n"
+	"LEFT JOIN frames f ON f.id = o.frame LEFT JOIN devices d ON d.id = o.device\n"
+	"LEFT JOIN threads t ON t.id = o.thread LEFT JOIN processes p ON p.id = t.process\n"
+	"LEFT JOIN launches l ON l.id = o.launch;"
+
+	"CREATE VIEW stack_frames AS\n"
+	"WITH RECURSIVE used(id) AS (\n"
+	"  SELECT stack FROM samples UNION SELECT stack FROM launches\n"
+	"  UNION SELECT ranges FROM launches\n"
+	"), walk(stack, depth, node, parent, frame) AS (\n"
+	"  SELECT n.id, 0, n.id, n.parent, n.frame FROM used JOIN stacks n ON n.id = used.id\n"
+	"  UNION ALL SELECT w.stack, w.depth + 1, n.id, n.parent, n.frame\n"
+	"  FROM walk w JOIN stacks n ON n.id = w.parent WHERE n.id < w.node\n"
+	")\n"
+	"SELECT w.stack, w.depth, f.name,\n"
+	"  CASE f.kind WHEN 0 THEN 'native' WHEN 1 THEN 'kernel' WHEN 2 THEN 'mark'\n"
+	"    WHEN 3 THEN 'jit' WHEN 4 THEN 'inlined' WHEN 5 THEN 'python' WHEN 6 THEN 'device'\n"
+	"    WHEN 7 THEN 'range' END AS kind,\n"
+	"  m.path AS module, m.build_id, f.file, f.line\n"
+	"FROM walk w JOIN frames f ON f.id = w.frame LEFT JOIN modules m ON m.id = f.module;";
+
+const char *schema_loss_kind(enum loss_kind kind)
+{
+	switch (kind) {
+	case LOST_SAMPLES:
+		return "samples";
+	case LOST_STACKS:
+		return "stacks";
+	case LOST_NAMES:
+		return "names";
+	case LOST_TRACKING:
+		return "tracking";
+	case LOST_GPU:
+		return "gpu";
+	}
+	return "other";
+}

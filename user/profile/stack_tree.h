@@ -1,0 +1,27 @@
+/*
+ * Stacks as a tree that shares their common beginnings. A stack is the ID of its innermost node,
+ * and 0 is the empty stack. A parent's ID is below its child's. A zeroed tree is empty.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/hash_map.h"
+
+struct stack_node {
+	uint32_t parent, frame;
+};
+
+struct stack_tree {
+	ARRAY(struct stack_node) nodes; /* ID n is node n - 1 */
+	struct hash_map ids;
+};
+
+/* Returns the stack that continues `parent` with `frame`, or 0 if memory runs out. */
+uint32_t stack_tree_child(struct stack_tree *tree, uint32_t parent, uint32_t frame);
+
+static inline struct stack_node stack_tree_node(const struct stack_tree *tree, uint32_t stack)
+{
+	return tree->nodes.items[stack - 1];
+}
+
+void stack_tree_clear(struct stack_tree *tree);

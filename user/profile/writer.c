@@ -1,0 +1,376 @@
+#include "profile/writer.h"
+
+#include "base/interner.h"
+#include "profile/schema.h"
+#include "profile/stack_tree.h"
+#include "profile/store.h"
+
+#include <stdarg.h>
+
+enum {
+	NOTE_LIMIT = 100
+};
+
+struct profile_writer {
+	struct store store;
+	struct {
+		sqlite3_stmt *header, *progress, *label, *loss, *note, *module, *frame, *process,
+			*thread, *device;
+	} statements;
+	struct store_batch nodes, samples, launches, operations;
+
+	struct interner modules, frames, threads, devices, notes;
+	ARRAY(char) key;
+	struct stack_tree tree;
+	struct hash_map stacks;	   /* 64 bits of a fingerprint to 32 more, and the ID */
+	ARRAY(uint32_t) last_path; /* the nodes of the last new stack, root first */
+	uint32_t process_count, launch_count;
+
+	uint64_t start_ns;
+	uint64_t losses[LOSS_CAUSES]; /* since the last commit */
+};
+
+static uint32_t id_unless_failed(const struct profile_writer *writer, uint32_t id)
+{
+	return writer->store.failure ? 0 : id;
+}
+
+/* Numbers a row by its contents: three numbers and two texts, which may be NULL. */
+static uint32_t intern(struct profile_writer *writer, struct interner *interner,
+		       const uint32_t numbers[3], const char *first, const char *second,
+		       bool *added)
+{
+	size_t first_size = first ? strnlen(first, SCHEMA_TEXT_LIMIT) : 0;
+	size_t second_size = second ? strnlen(second, SCHEMA_TEXT_LIMIT) : 0;
+	uint32_t head[] = { numbers[0], numbers[1], numbers[2], first_size }, id = 0;
+
+	*added = false;
+	if (writer->store.failure)
+		return 0;
+	if (array_reserve(&writer->key, sizeof(head) + first_size + second_size)) {
+		char *end = mempcpy(writer->key.items, head, sizeof(head));
+
+		end = mempcpy(end, first ?: "", first_size);
+		end = mempcpy(end, second ?: "", second_size);
+		id = interner_add(interner, writer->key.items, end - writer->key.items, added);
+	}
+	if (!id)
+		store_fail_no_memory(&writer->store);
+	return id;
+}
+
+void profile_writer_start(struct profile_writer *writer, uint64_t start_ns)
+{
+	writer->start_ns = start_ns;
+}
+
+void profile_writer_label(struct profile_writer *writer, const char *key, const char *value)
+{
+	store_run(&writer->store, &writer->statements.label, "REPLACE INTO labels VALUES(?, ?)",
+		  "tt", key, value);
+}
+
+uint32_t profile_writer_module(struct profile_writer *writer, const char *path,
+			       const char *build_id)
+{
+	bool added;
+	uint32_t id = intern(writer, &writer->modules, (uint32_t[3]){ 0 }, path, build_id, &added);
+
+	if (added)
+		store_run(&writer->store, &writer->statements.module,
+			  "INSERT INTO modules VALUES(NULL, ?, ?)", "tt", path, build_id);
+	return id_unless_failed(writer, id);
+}
+
+uint32_t profile_writer_frame(struct profile_writer *writer, const struct profile_frame *frame)
+{
+	const uint32_t numbers[] = { frame->kind, frame->module, frame->line };
+	bool added;
+	uint32_t id = intern(writer, &writer->frames, numbers, frame->name, frame->file, &added);
+
+	if (added)
+		store_run(&writer->store, &writer->statements.frame,
+			  "INSERT INTO frames VALUES(NULL, ?, ?, ?, ?, ?)", "ititi",
+			  (int64_t)frame->kind, frame->name, (int64_t)frame->module, frame->file,
+			  (int64_t)frame->line);
+	return id_unless_failed(writer, id);
+}
+
+uint32_t profile_writer_thread(struct profile_writer *writer, const struct profile_thread *thread)
+{
+	const uint32_t numbers[3] = { thread->process, thread->tid };
+	bool added;
+	uint32_t id = intern(writer, &writer->threads, numbers, thread->process_name, thread->name,
+			     &added);
+
+	if (added)
+		store_run(&writer->store, &writer->statements.thread,
+			  "INSERT INTO threads VALUES(NULL, ?, ?, ?, ?)", "iitt",
+			  (int64_t)thread->process, (int64_t)thread->tid, thread->process_name,
+			  thread->name);
+	return id_unless_failed(writer, id);
+}
+
+uint32_t profile_writer_device(struct profile_writer *writer, const char *uuid, const char *name)
+{
+	bool added;
+	uint32_t id = intern(writer, &writer->devices, (uint32_t[3]){ 0 }, uuid, name, &added);
+
+	if (added)
+		store_run(&writer->store, &writer->statements.device,
+			  "INSERT INTO devices VALUES(NULL, ?, ?)", "tt", uuid, name);
+	return id_unless_failed(writer, id);
+}
+
+/* Returns 0 if memory runs out. */
+static uint32_t add_stack(struct profile_writer *writer, const uint32_t *frames, size_t count)
+{
+	size_t shared = 0;
+	uint32_t id = 0;
+
+	/* Most of a new stack is the same as the last, which saves a look-up for each frame. */
+	while (shared < MIN(count, writer->last_path.count) &&
+	       stack_tree_node(&writer->tree, writer->last_path.items[shared]).frame ==
+		       frames[shared])
+		id = writer->last_path.items[shared++];
+	writer->last_path.count = shared;
+
+	for (size_t i = shared; i < count; i++) {
+		size_t known = writer->tree.nodes.count;
+		uint32_t parent = id;
+
+		id = stack_tree_child(&writer->tree, parent, frames[i]);
+		if (!id || !array_push(&writer->last_path, id))
+			return 0;
+		if (id > known) {
+			union store_cell *row = store_append(&writer->store, &writer->nodes);
+
+			row[0].integer = parent;
+			row[1].integer = frames[i];
+		}
+	}
+	return id;
+}
+
+uint32_t profile_writer_stack(struct profile_writer *writer, const uint32_t *frames, size_t count)
+{
+	/* 96 salted bits stand for the frames, so no copy of them is kept or compared. */
+	uint64_t salt = (uintptr_t)writer, key = hash_mix(salt, count), check = ~key, known;
+	uint32_t id;
+
+	if (!count || writer->store.failure)
+		return 0;
+	for (size_t i = 0; i < count; i += 2) {
+		uint64_t pair = frames[i] | (i + 1 < count ? (uint64_t)frames[i + 1] << 32 : 0);
+
+		key = hash_mix(key ^ pair, salt);
+		check = hash_mix(check + pair, ~salt);
+	}
+	known = hash_map_get(&writer->stacks, key);
+	if (known && known >> 32 == check >> 32)
+		return (uint32_t)known;
+	id = add_stack(writer, frames, count);
+	if (!id || !hash_map_put(&writer->stacks, key, check >> 32 << 32 | id))
+		store_fail_no_memory(&writer->store);
+	return id_unless_failed(writer, id);
+}
+
+uint32_t profile_writer_process(struct profile_writer *writer,
+				const struct profile_process *process)
+{
+	store_run(&writer->store, &writer->statements.process,
+		  "INSERT INTO processes VALUES(NULL, ?, ?, ?, ?, ?, ?)", "iiiitt",
+		  (int64_t)process->pid, (int64_t)process->inner_pid, (int64_t)process->parent_pid,
+		  (int64_t)process->start_ns, process->command, process->rank);
+	return id_unless_failed(writer, ++writer->process_count);
+}
+
+void profile_writer_sample(struct profile_writer *writer, const struct profile_sample *sample)
+{
+	union store_cell *row = store_append(&writer->store, &writer->samples);
+
+	row[0].integer = sample->time_ns;
+	row[1].integer = sample->thread;
+	row[2].integer = sample->stack;
+	row[3].integer = sample->cpu;
+}
+
+uint32_t profile_writer_launch(struct profile_writer *writer, const struct profile_launch *launch)
+{
+	union store_cell *row;
+
+	if (writer->launch_count == UINT32_MAX) {
+		profile_writer_note(writer, "The recording holds as many launches as it can. Later "
+					    "device work is under " MARK_NO_LAUNCH_STACK ".");
+		return 0;
+	}
+	row = store_append(&writer->store, &writer->launches);
+	row[0].integer = launch->start_ns;
+	row[1].integer = launch->end_ns > launch->start_ns ? launch->end_ns - launch->start_ns : 0;
+	row[2].integer = launch->thread;
+	row[3].integer = launch->correlation;
+	row[4].integer = launch->launch_class;
+	row[5].integer = launch->stack;
+	row[6].integer = launch->ranges;
+	row[7].real = launch->probability;
+	return id_unless_failed(writer, ++writer->launch_count);
+}
+
+void profile_writer_operation(struct profile_writer *writer,
+			      const struct profile_operation *operation)
+{
+	union store_cell *row = store_append(&writer->store, &writer->operations);
+
+	row[0].integer = operation->start_ns;
+	row[1].integer = operation->duration_ns;
+	row[2].integer = operation->kind;
+	row[3].integer = operation->frame;
+	row[4].integer = operation->thread;
+	row[5].integer = operation->launch;
+	row[6].integer = operation->device;
+	row[7].integer = operation->stream;
+	row[8].integer = operation->graph;
+	row[9].integer = operation->bytes;
+}
+
+void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, uint64_t count)
+{
+	if (__builtin_add_overflow(writer->losses[cause], count, &writer->losses[cause]))
+		writer->losses[cause] = UINT64_MAX;
+}
+
+void profile_writer_named_loss(struct profile_writer *writer, const char *name, const char *kind,
+			       const char *text, uint64_t count)
+{
+	/* A sum that overflows becomes a real number, which the cast clamps. */
+	store_run(&writer->store, &writer->statements.loss,
+		  "INSERT INTO losses VALUES(?, ?, ?, ?) ON CONFLICT(name) "
+		  "DO UPDATE SET count = CAST(count + excluded.count AS INT)",
+		  "ttti", name, kind, text, (int64_t)MIN(count, INT64_MAX));
+}
+
+void profile_writer_note(struct profile_writer *writer, const char *format, ...)
+{
+	char text[2048];
+	va_list arguments;
+	bool added;
+
+	if (writer->notes.entries.count > NOTE_LIMIT)
+		return;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	for (char *newline = text; (newline = strchr(newline, '\n'));)
+		*newline = ' ';
+	intern(writer, &writer->notes, (uint32_t[3]){ 0 }, text, NULL, &added);
+	if (added)
+		store_run(&writer->store, &writer->statements.note,
+			  "INSERT INTO notes VALUES(NULL, ?)", "t",
+			  writer->notes.entries.count > NOTE_LIMIT ? "Further notes were left out."
+								   : text);
+}
+
+static void commit(struct profile_writer *writer, uint64_t time_ns, bool complete)
+{
+	struct store *store = &writer->store;
+
+	store_flush(store, &writer->nodes);
+	store_flush(store, &writer->samples);
+	store_flush(store, &writer->launches);
+	store_flush(store, &writer->operations);
+	for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++) {
+		const struct loss_description *loss = loss_describe(cause);
+
+		if (writer->losses[cause])
+			profile_writer_named_loss(writer, loss->name, schema_loss_kind(loss->kind),
+						  loss->text, writer->losses[cause]);
+		writer->losses[cause] = 0;
+	}
+	store_run(store, &writer->statements.progress,
+		  "UPDATE recording SET start_ns = ?, end_ns = ?, complete = ?", "iii",
+		  (int64_t)writer->start_ns, (int64_t)MAX(time_ns, writer->start_ns),
+		  (int64_t)complete);
+	/* After the checkpoint the main file holds everything, should it be copied alone. */
+	store_execute(store, "COMMIT; PRAGMA wal_checkpoint(PASSIVE)");
+}
+
+static int report_failure(const struct profile_writer *writer, struct error *error)
+{
+	if (writer->store.failure)
+		*error = writer->store.error;
+	return writer->store.failure;
+}
+
+int profile_writer_commit(struct profile_writer *writer, uint64_t time_ns, struct error *error)
+{
+	commit(writer, time_ns, false);
+	store_execute(&writer->store, "BEGIN");
+	return report_failure(writer, error);
+}
+
+int profile_writer_finish(struct profile_writer *writer, uint64_t time_ns, struct error *error)
+{
+	commit(writer, time_ns, true);
+	store_leave_one_file(&writer->store);
+	return report_failure(writer, error);
+}
+
+static void create_tables(struct profile_writer *writer, const struct profile_header *header)
+{
+	char marks[128];
+
+	snprintf(marks, sizeof(marks),
+		 "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
+		 SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+	store_execute(&writer->store, marks);
+	store_execute(&writer->store, schema_tables);
+	store_execute(&writer->store, schema_views);
+	store_run(&writer->store, &writer->statements.header,
+		  "INSERT INTO recording VALUES(?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, 0)", "ttttttiii",
+		  "stackfuse " STACKFUSE_VERSION, header->command, header->target, header->host,
+		  header->kernel, header->user, (int64_t)header->rate_hz, (int64_t)header->cpus,
+		  header->wall_offset_ns);
+}
+
+int profile_writer_new(const char *path, const struct profile_header *header,
+		       struct profile_writer **result, struct error *error)
+{
+	struct profile_writer *writer = calloc(1, sizeof(*writer));
+	int failure;
+
+	if (!writer)
+		return error_no_memory(error);
+	writer->nodes = (struct store_batch){ .table = "stacks", .columns = 2 };
+	writer->samples = (struct store_batch){ .table = "samples", .columns = 4 };
+	writer->launches =
+		(struct store_batch){ .table = "launches", .columns = 8, .real_columns = 1 << 7 };
+	writer->operations = (struct store_batch){ .table = "operations", .columns = 10 };
+	writer->start_ns = header->start_ns;
+
+	store_open(&writer->store, path);
+	create_tables(writer, header);
+	failure = profile_writer_commit(writer, header->start_ns, error);
+	if (failure) {
+		profile_writer_free(writer);
+		return failure;
+	}
+	*result = writer;
+	return 0;
+}
+
+void profile_writer_free(struct profile_writer *writer)
+{
+	if (!writer)
+		return;
+	store_close(&writer->store);
+	interner_clear(&writer->modules);
+	interner_clear(&writer->frames);
+	interner_clear(&writer->threads);
+	interner_clear(&writer->devices);
+	interner_clear(&writer->notes);
+	stack_tree_clear(&writer->tree);
+	hash_map_clear(&writer->stacks);
+	free(writer->key.items);
+	free(writer->last_path.items);
+	free(writer);
+}
