@@ -1,0 +1,2 @@
+/* Compiled once for each of the library's file names. */
+const int default_cuda = DEFAULT_CUDA;
