@@ -1,0 +1,161 @@
+/* Keeps the task maps true through fork, exec, exit and rename, and tells the collector. */
+#pragma once
+
+#include "bpf/rings.h"
+
+static __always_inline void *reserve_task_event(__u64 size)
+{
+	void *record = bpf_ringbuf_reserve(&task_ring, size, 0);
+
+	if (!record)
+		count(WIRE_LOST_TASK_EVENTS, 1);
+	return record;
+}
+
+static __always_inline void submit_task_event(void *record)
+{
+	__u64 used = bpf_ringbuf_query(&task_ring, BPF_RB_AVAIL_DATA);
+
+	bpf_ringbuf_submit(record, wakeup_flag(used, task_ring_size));
+}
+
+static __always_inline __u64 user_stack_pointer(struct task_struct *task)
+{
+	__u64 sp = 0;
+
+	bpf_probe_read_kernel(&sp, sizeof(sp),
+			      (void *)bpf_task_pt_regs(task) +
+				      __builtin_offsetof(struct machine_registers, sp));
+	return sp;
+}
+
+/* The collector runs this once, by hand, to tell the programs which namespace is its own. */
+SEC("raw_tp")
+int learn_namespace(void)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *number;
+
+	namespace_level = BPF_CORE_READ(pid, level);
+	number = number_at(pid, namespace_level);
+	namespace_address = (__u64)BPF_CORE_READ(number, ns);
+	return 0;
+}
+
+/* Writes a new process's scope afresh: an earlier owner of its PID may have left an entry. */
+static __always_inline void inherit_scope(struct task_struct *child, bool parent_in_scope)
+{
+	__u32 pid = visible_id(child), scope = WIRE_SCOPE_NOW;
+
+	if (!parent_in_scope)
+		bpf_map_delete_elem(&processes, &pid);
+	else if (bpf_map_update_elem(&processes, &pid, &scope, BPF_ANY))
+		count(WIRE_LOST_MAP_ENTRIES, 1);
+}
+
+/* Unlike sched_process_fork, this sees I/O workers too. */
+SEC("tp_btf/task_newtask")
+int on_fork(__u64 *arguments)
+{
+	struct task_struct *child = (void *)arguments[0], *parent = bpf_get_current_task_btf();
+	__u32 parent_pid = pid_in_scope(parent), pid;
+	struct wire_fork *record;
+	__u64 sp;
+
+	if (!scope_is_all && child->pid == child->tgid)
+		inherit_scope(child, parent_pid);
+	pid = pid_in_scope(child);
+	if (!pid)
+		return 0;
+	sp = user_stack_pointer(child);
+	if (sp == user_stack_pointer(parent))
+		sp = parent_pid ? known_stack_top(parent) : 0;
+	remember_thread(child, sp);
+
+	record = reserve_task_event(sizeof(*record));
+	if (!record)
+		return 0;
+	stamp(&record->header, WIRE_FORK, child, pid);
+	identify(&record->parent, parent, parent_pid);
+	submit_task_event(record);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 old_key = arguments[1], pid = visible_id(task);
+	__u32 *scope = bpf_map_lookup_elem(&processes, &pid);
+	__u64 size = task->mm->arg_end - task->mm->arg_start;
+	struct wire_exec *record;
+
+	if (scope)
+		*scope = WIRE_SCOPE_NOW;
+	if (!pid_in_scope(task))
+		return 0;
+	/* A thread that was not the leader has just taken over the leader's ID. */
+	bpf_map_delete_elem(&threads, &old_key);
+	remember_thread(task, task->mm->start_stack);
+
+	record = reserve_task_event(sizeof(*record));
+	if (!record)
+		return 0;
+	stamp(&record->header, WIRE_EXEC, task, pid);
+	barrier_var(size);
+	if (size > WIRE_COMMAND_SIZE)
+		size = WIRE_COMMAND_SIZE;
+	record->command_size = size;
+	if (bpf_probe_read_user(record->command, size, (void *)task->mm->arg_start))
+		record->command_size = 0;
+	submit_task_event(record);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 key = task->pid, pid = pid_in_scope(task);
+	bool last_thread = task->signal->live.counter == 0;
+	struct wire_exit *record;
+
+	if (!pid)
+		return 0;
+	bpf_map_delete_elem(&threads, &key);
+	if (last_thread) {
+		exiting[pid % EXITING_SLOTS] = task->group_leader->start_time;
+		bpf_map_delete_elem(&processes, &pid);
+	}
+
+	record = reserve_task_event(sizeof(*record));
+	if (!record)
+		return 0;
+	stamp(&record->header, WIRE_EXIT, task, pid);
+	record->last_thread = last_thread;
+	submit_task_event(record);
+	return 0;
+}
+
+SEC("tp_btf/task_rename")
+int on_rename(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[0];
+	__u32 pid = pid_in_scope(task);
+	struct wire_rename *record;
+	struct wire_task *renamed;
+
+	if (!pid)
+		return 0;
+	record = reserve_task_event(sizeof(*record));
+	if (!record)
+		return 0;
+	stamp(&record->header, WIRE_RENAME, task, pid);
+	renamed = &record->header.task;
+	bpf_probe_read_kernel_str(renamed->name, WIRE_NAME_SIZE, (void *)arguments[1]);
+	if (renamed->tid == pid)
+		__builtin_memcpy(renamed->process_name, renamed->name, WIRE_NAME_SIZE);
+	submit_task_event(record);
+	return 0;
+}

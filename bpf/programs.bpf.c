@@ -1,0 +1,6 @@
+/* The one BPF object: the triggers share their maps and the snapshot. */
+#include "bpf/gpu.h"
+#include "bpf/lifecycle.h"
+#include "bpf/timer.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,0 +1,200 @@
+/*
+ * The snapshot that every trigger takes: registers, kernel frames and the live part of the user
+ * stack, written straight into a ring reservation. There is no per-CPU scratch, because a timer can
+ * interrupt a uprobe program.
+ */
+#pragma once
+
+#include "bpf/rings.h"
+
+/* A stack pointer further than this from a stack's top is on some other stack. */
+#define PLAUSIBLE_DEPTH (16 << 20)
+/* What is copied of a stack whose top is not known, such as a fiber's or a signal stack. */
+#define WINDOW_PAGES 8
+#define SIGNAL_PAGES 32
+/* An entry point may move the stack pointer a little above where the kernel put it. */
+#define TOP_SLACK 64
+
+#define PAGE_FLOOR(address) ((address) & ~(__u64)(MACHINE_PAGE - 1))
+#define PAGE_CEILING(address) PAGE_FLOOR((address) + MACHINE_PAGE - 1)
+
+struct plan {
+	struct machine_registers registers;
+	struct task_struct *task;
+	__u64 kernel_address; /* 0 in user mode */
+	__u64 start, size, stack_top;
+	__u32 kind, pid, correlation, flags, ring;
+	bool on_signal_stack;
+};
+
+static __always_inline bool is_near(__u64 stack_top, __u64 sp)
+{
+	return stack_top && stack_top + TOP_SLACK - sp <= PLAUSIBLE_DEPTH;
+}
+
+static __noinline void plan_stack(struct plan *plan, struct task_struct *task)
+{
+	__u64 sp = plan->registers.sp, known = known_stack_top(task), top = known, end;
+
+	plan->start = PAGE_FLOOR(sp - MACHINE_RED_ZONE);
+	if (sp - task->sas_ss_sp < task->sas_ss_size) {
+		plan->on_signal_stack = true;
+		plan->size = task->sas_ss_sp + task->sas_ss_size - plan->start;
+		if (!top)
+			top = task->pid == task->tgid ? task->mm->start_stack
+						      : MACHINE_THREAD_POINTER(task);
+		plan->stack_top = top;
+		return;
+	}
+	if (!is_near(top, sp))
+		top = task->mm->start_stack;
+	if (!is_near(top, sp) && !known) {
+		top = MACHINE_THREAD_POINTER(task);
+		plan->flags |= WIRE_TOP_GUESSED;
+	}
+	if (!is_near(top, sp)) {
+		plan->size = WINDOW_PAGES * MACHINE_PAGE;
+		return;
+	}
+	end = top + TOP_SLACK < PAGE_CEILING(top) ? top + TOP_SLACK : PAGE_CEILING(top);
+	plan->stack_top = top;
+	plan->size = end - plan->start;
+	if (plan->size > WIRE_STACK_PAGES * MACHINE_PAGE)
+		plan->flags |= WIRE_CUT;
+}
+
+/* One read if it can be done; a page that was never touched fails it, and then we go by page. */
+static __noinline void copy_stack(struct wire_snapshot *snapshot, const struct plan *plan,
+				  __u64 pages)
+{
+	struct wire_span *span = &snapshot->spans[0];
+	__u64 size = plan->size, capacity = pages * MACHINE_PAGE;
+
+	barrier_var(size);
+	if (size > capacity)
+		size = capacity;
+	span->address = plan->start;
+	span->size = size;
+	if (!bpf_probe_read_user(snapshot->bytes, size, (void *)plan->start))
+		return;
+#pragma clang loop unroll(disable)
+	for (__u64 page = 0; page < pages && page * MACHINE_PAGE < span->size; page++) {
+		__u64 offset = page * MACHINE_PAGE;
+		__u64 failed = bpf_probe_read_user(snapshot->bytes + offset, MACHINE_PAGE,
+						   (void *)plan->start + offset);
+
+		span->missing_pages |= failed >> 63 << page;
+	}
+}
+
+/* Where the signal interrupted the thread is not known here, so copy down from its top. */
+static __noinline void copy_interrupted_stack(struct wire_snapshot *snapshot, __u64 stack_top)
+{
+	struct wire_span *span = &snapshot->spans[1];
+
+	span->address = PAGE_CEILING(stack_top);
+#pragma clang loop unroll(disable)
+	for (__u64 page = SIGNAL_PAGES - 1; page >= WINDOW_PAGES; page--) {
+		if (bpf_probe_read_user(snapshot->bytes + page * MACHINE_PAGE, MACHINE_PAGE,
+					(void *)span->address - MACHINE_PAGE))
+			break;
+		span->address -= MACHINE_PAGE;
+		span->size += MACHINE_PAGE;
+		span->offset = page * MACHINE_PAGE;
+	}
+}
+
+static __noinline void describe(struct wire_snapshot *snapshot, const struct plan *plan)
+{
+	stamp(&snapshot->header, plan->kind, plan->task, plan->pid);
+	snapshot->flags = plan->flags;
+	snapshot->kernel_depth = 0;
+	snapshot->correlation = plan->correlation;
+	snapshot->thread_key = plan->task->pid;
+	snapshot->kernel_address = plan->kernel_address;
+	snapshot->stack_top = plan->stack_top;
+	snapshot->registers = plan->registers;
+	__builtin_memset(snapshot->spans, 0, sizeof(snapshot->spans));
+}
+
+/* `pages` is a constant at each call, as a reservation's size must be. */
+static __always_inline bool send_whole(void *context, const struct plan *plan, __u64 pages)
+{
+	__u64 size = sizeof(struct wire_snapshot) + pages * MACHINE_PAGE;
+	__u64 used = bpf_ringbuf_query(sample_ring(plan->ring), BPF_RB_AVAIL_DATA) + size;
+	struct wire_snapshot *snapshot;
+
+	/* The last quarter is kept for shrunken samples, so that totals stay right. */
+	if (used > sample_ring_size / 4 * 3)
+		return false;
+	snapshot = bpf_ringbuf_reserve(sample_ring(plan->ring), size, 0);
+	if (!snapshot)
+		return false;
+	describe(snapshot, plan);
+	if (plan->kernel_address) {
+		long bytes = bpf_get_stack(context, snapshot->kernel, sizeof(snapshot->kernel), 0);
+
+		snapshot->kernel_depth = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
+	}
+	if (pages == SIGNAL_PAGES && plan->on_signal_stack) {
+		copy_stack(snapshot, plan, WINDOW_PAGES);
+		copy_interrupted_stack(snapshot, plan->stack_top);
+	} else {
+		copy_stack(snapshot, plan, pages);
+	}
+	bpf_ringbuf_submit(snapshot, wakeup_flag(used, sample_ring_size));
+	return true;
+}
+
+static __noinline bool send_fitting(void *context, const struct plan *plan)
+{
+	__u64 pages =
+		plan->on_signal_stack ? SIGNAL_PAGES : PAGE_CEILING(plan->size) / MACHINE_PAGE;
+
+	if (pages <= 1)
+		return send_whole(context, plan, 1);
+	if (pages <= 2)
+		return send_whole(context, plan, 2);
+	if (pages <= 4)
+		return send_whole(context, plan, 4);
+	if (pages <= 8)
+		return send_whole(context, plan, 8);
+	if (pages <= 16)
+		return send_whole(context, plan, 16);
+	if (pages <= SIGNAL_PAGES)
+		return send_whole(context, plan, SIGNAL_PAGES);
+	return send_whole(context, plan, WIRE_STACK_PAGES);
+}
+
+static __noinline bool send_shrunk(struct plan *plan)
+{
+	struct wire_snapshot *snapshot = bpf_ringbuf_reserve(
+		sample_ring(plan->ring), __builtin_offsetof(struct wire_snapshot, kernel), 0);
+
+	if (!snapshot)
+		return false;
+	plan->flags |= WIRE_SHRUNK;
+	describe(snapshot, plan);
+	bpf_ringbuf_submit(snapshot, BPF_RB_NO_WAKEUP);
+	return true;
+}
+
+/* The caller has set the plan's kind, task and PID. False if the ring had no room at all. */
+static __always_inline bool take_snapshot(void *context, struct plan *plan)
+{
+	struct task_struct *task = plan->task;
+
+	plan->ring = sample_ring_index();
+	/*
+	 * exec sets end_code last: until then the old registers go with a new address space.
+	 * I/O workers have an address space, but zeros for registers.
+	 */
+	if (!(task->flags & PF_KTHREAD) && task->mm->end_code)
+		bpf_probe_read_kernel(&plan->registers, sizeof(plan->registers),
+				      (void *)bpf_task_pt_regs(task));
+	if (plan->registers.ip)
+		plan_stack(plan, task);
+	else
+		plan->flags |= WIRE_NO_USER;
+	return send_fitting(context, plan) || send_shrunk(plan);
+}

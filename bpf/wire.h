@@ -1,0 +1,123 @@
+/* The records and map entries that cross between the BPF programs and the collector. */
+#pragma once
+
+#include "bpf/x86_64.h"
+
+#define WIRE_NAME_SIZE 16
+#define WIRE_COMMAND_SIZE 512
+#define WIRE_KERNEL_FRAMES 127
+#define WIRE_STACK_PAGES 64
+#define WIRE_SAMPLE_RINGS 8
+
+enum wire_kind {
+	WIRE_SAMPLE, /* struct wire_snapshot */
+	WIRE_LAUNCH, /* struct wire_snapshot */
+	WIRE_FORK,   /* struct wire_fork */
+	WIRE_EXEC,   /* struct wire_exec */
+	WIRE_EXIT,   /* struct wire_exit */
+	WIRE_RENAME, /* struct wire_rename */
+	WIRE_BATCH,  /* struct wire_batch */
+};
+
+/* Who a record is about, by the kernel's word. IDs are the collector's namespace's. */
+struct wire_task {
+	__u32 pid, tid;
+	__u32 inner_pid, inner_tid; /* in the task's own namespace */
+	__u64 start_ns;		    /* of the process */
+	__u64 exec_id;
+	__u64 start_stack; /* /proc shows it too, which tells whether /proc still shows this image
+			    */
+	char process_name[WIRE_NAME_SIZE], name[WIRE_NAME_SIZE];
+};
+
+struct wire_header {
+	__u64 time_ns;
+	__u32 kind, cpu;
+	struct wire_task task;
+};
+
+enum wire_snapshot_flag {
+	/* A kernel thread, or a task that exec or exit has left with no program for the moment. */
+	WIRE_NO_USER = 1 << 0,
+	/* The ring was nearly full: the record ends before `kernel`. */
+	WIRE_SHRUNK = 1 << 1,
+	/* The stack is longer than WIRE_STACK_PAGES. */
+	WIRE_CUT = 1 << 2,
+	/* `stack_top` is only a bound, and the collector may tell us better. */
+	WIRE_TOP_GUESSED = 1 << 3,
+};
+
+/* A copy of user memory. */
+struct wire_span {
+	__u64 address; /* page-aligned */
+	__u32 size;
+	__u32 offset;	     /* in `bytes` */
+	__u64 missing_pages; /* a bit for each page that could not be read */
+};
+
+struct wire_snapshot {
+	struct wire_header header;
+	__u32 flags;
+	__u32 kernel_depth;
+	__u32 correlation; /* of a launch */
+	__u32 thread_key;  /* in the map of threads */
+	__u64 kernel_address;
+	__u64 stack_top; /* 0 if the thread is on a stack that we know nothing of */
+	struct machine_registers registers;
+	/* The second span is the thread's own stack, when the first is its signal stack. */
+	struct wire_span spans[2];
+	__u64 kernel[WIRE_KERNEL_FRAMES]; /* innermost first */
+	char bytes[];
+};
+
+struct wire_fork {
+	struct wire_header header; /* the new process or thread */
+	struct wire_task parent;
+};
+
+struct wire_exec {
+	struct wire_header header;
+	__u32 command_size;
+	char command[WIRE_COMMAND_SIZE]; /* arguments, each ended by a NUL */
+};
+
+struct wire_exit {
+	struct wire_header header;
+	__u32 last_thread;
+};
+
+struct wire_rename {
+	struct wire_header header; /* with the new name */
+};
+
+struct wire_batch {
+	struct wire_header header;
+	__u64 size;
+	char bytes[];
+};
+
+/* The value of the map of processes, whose keys are the PIDs in scope. */
+enum wire_scope {
+	WIRE_SCOPE_NOW = 1,
+	WIRE_SCOPE_AFTER_EXEC, /* the command, while it still runs our code */
+};
+
+/* The value of the map of threads, whose key is the ID in the outermost namespace. */
+struct wire_thread {
+	__u64 stack_top; /* 0 until it is learned */
+	__u64 exec_id;
+};
+
+enum wire_counter {
+	WIRE_LOST_SAMPLES,
+	WIRE_LOST_LAUNCHES,
+	WIRE_LOST_TASK_EVENTS,
+	WIRE_LOST_MAP_ENTRIES,
+	WIRE_LOST_BATCHES,
+	WIRE_UNREADABLE_BATCHES,
+	/* These three count only when the programs are asked to time themselves. */
+	WIRE_TIMED_SAMPLES,
+	WIRE_TIMED_NS,
+	WIRE_TIMED_BYTES,
+	WIRE_COUNTERS
+};

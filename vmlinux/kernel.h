@@ -1,0 +1,52 @@
+/* The kernel types that the programs touch. CO-RE finds each field's real offset at load. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct mm_struct {
+	unsigned long end_code, start_stack, arg_start, arg_end;
+};
+
+struct signal_struct {
+	atomic_t live;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+struct task_struct {
+	unsigned int flags;
+	struct mm_struct *mm;
+	int pid, tgid;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	__u64 start_time;
+	char comm[16];
+	struct signal_struct *signal;
+	unsigned long sas_ss_sp, sas_ss_size;
+	__u64 self_exec_id;
+	struct thread_struct thread;
+};
+
+#pragma clang attribute pop
