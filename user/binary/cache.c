@@ -1,0 +1,122 @@
+#include "binary/cache.h"
+
+#include "base/clock.h"
+#include "base/common.h"
+
+enum {
+	MOST_UNUSED = 128
+};
+#define UNUSED_LIFE_NS (2 * NS_PER_SECOND)
+
+struct binary_cache {
+	struct hash_map by_key;
+	struct binary *unused[MOST_UNUSED]; /* oldest first */
+	size_t unused_count;
+	uint64_t time_ns;
+	void (*retire)(void *context, struct binary *binary);
+	void *context;
+};
+
+struct identity {
+	uint64_t device, inode, size, seconds, nanoseconds;
+};
+
+static struct identity identify(const struct stat *status)
+{
+	return (struct identity){ status->st_dev, status->st_ino, status->st_size,
+				  status->st_ctim.tv_sec, status->st_ctim.tv_nsec };
+}
+
+static uint64_t key_of(const struct binary_cache *cache, const struct stat *status)
+{
+	struct identity identity = identify(status);
+
+	return hash_bytes(&identity, sizeof(identity), (uintptr_t)cache);
+}
+
+struct binary_cache *binary_cache_new(void (*retire)(void *context, struct binary *binary),
+				      void *context)
+{
+	struct binary_cache *cache = calloc(1, sizeof(*cache));
+
+	if (cache)
+		*cache = (struct binary_cache){ .retire = retire, .context = context };
+	return cache;
+}
+
+static void retire(struct binary_cache *cache, struct binary *binary)
+{
+	if (hash_map_get_pointer(&cache->by_key, binary->key) == binary)
+		hash_map_remove(&cache->by_key, binary->key);
+	cache->retire(cache->context, binary);
+}
+
+static struct binary *take_unused(struct binary_cache *cache, size_t index)
+{
+	struct binary *binary = cache->unused[index];
+
+	memmove(&cache->unused[index], &cache->unused[index + 1],
+		(--cache->unused_count - index) * sizeof(binary));
+	return binary;
+}
+
+void binary_cache_free(struct binary_cache *cache)
+{
+	if (!cache)
+		return;
+	while (cache->unused_count)
+		retire(cache, take_unused(cache, 0));
+	hash_map_clear(&cache->by_key);
+	free(cache);
+}
+
+struct binary *binary_cache_find(struct binary_cache *cache, const struct stat *status)
+{
+	struct binary *binary = hash_map_get_pointer(&cache->by_key, key_of(cache, status));
+	struct identity wanted = identify(status), found;
+
+	if (!binary || binary->changed)
+		return NULL;
+	found = identify(&binary->status);
+	if (memcmp(&wanted, &found, sizeof(found)) != 0)
+		return NULL;
+	for (size_t i = cache->unused_count; !binary->users && i--;) {
+		if (cache->unused[i] == binary) {
+			take_unused(cache, i);
+			break;
+		}
+	}
+	binary->users++;
+	return binary;
+}
+
+struct binary *binary_cache_add(struct binary_cache *cache, int fd, const char *path)
+{
+	struct binary *binary = binary_new(fd, path);
+
+	if (!binary)
+		return NULL;
+	binary->users = 1;
+	binary->key = key_of(cache, &binary->status);
+	/* If this fails, the file is only not shared. */
+	if (fd >= 0)
+		hash_map_put_pointer(&cache->by_key, binary->key, binary);
+	return binary;
+}
+
+void binary_cache_release(struct binary_cache *cache, struct binary *binary)
+{
+	if (!binary || --binary->users)
+		return;
+	if (cache->unused_count == MOST_UNUSED)
+		retire(cache, take_unused(cache, 0));
+	binary->unused_since_ns = cache->time_ns;
+	cache->unused[cache->unused_count++] = binary;
+}
+
+void binary_cache_expire(struct binary_cache *cache, uint64_t time_ns)
+{
+	cache->time_ns = time_ns;
+	while (cache->unused_count && cache->unused[0]->unused_since_ns + UNUSED_LIFE_NS <= time_ns)
+		retire(cache, take_unused(cache, 0));
+}

@@ -1,0 +1,24 @@
+/*
+ * Shares each file among all who map it. A file is known by device, inode, size and ctime, since a
+ * build ID can be forged. One that nobody uses is kept only briefly: it holds its mount busy.
+ */
+#pragma once
+
+#include "binary/binary.h"
+
+struct binary_cache;
+
+/* `retire` is handed each binary that leaves the cache, and sees to it that it is freed. */
+struct binary_cache *binary_cache_new(void (*retire)(void *context, struct binary *binary),
+				      void *context);
+void binary_cache_free(struct binary_cache *cache);
+
+/* Each returns a binary that has one more user, or NULL. */
+struct binary *binary_cache_find(struct binary_cache *cache, const struct stat *status);
+/* Takes `fd`, which is -1 for a file of which only the path is known. */
+struct binary *binary_cache_add(struct binary_cache *cache, int fd, const char *path);
+
+void binary_cache_release(struct binary_cache *cache, struct binary *binary);
+
+/* Retires what has been unused for two seconds. Call it about once a second. */
+void binary_cache_expire(struct binary_cache *cache, uint64_t time_ns);

@@ -1,0 +1,140 @@
+/* Asks libdw for an address's CFI once, and keeps it in a form that needs libdw no more. */
+#include "binary/site.h"
+
+#include "base/common.h"
+#include "binary/guard.h"
+
+#include <dwarf.h>
+
+enum {
+	MOST_OPERATIONS = 256
+};
+
+/* libdw returns short expressions in the caller's memory. */
+struct row {
+	struct general_rule rule;
+	Dwarf_Op memory[REGISTERS][3];
+	bool is_entry;
+};
+
+static bool read_row(Dwarf_Frame *frame, struct row *row)
+{
+	struct general_rule *rule = &row->rule;
+	int return_column = dwarf_frame_info(frame, NULL, NULL, &rule->signal_frame);
+	Dwarf_Op *operations;
+	size_t count;
+
+	if (return_column < 0 || dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
+		return false;
+	rule->frame_address = (struct expression){ operations, count };
+	for (int i = 0; i < REGISTERS; i++) {
+		if (dwarf_frame_register(frame, i == REGISTER_PC ? return_column : i,
+					 row->memory[i], &operations, &count) != 0)
+			return false;
+		/* libdw calls rbx undefined where CFI is silent, so only the PC's mark counts. */
+		rule->registers[i] = (struct expression){ operations, count };
+	}
+	row->is_entry = !count && operations;
+	return true;
+}
+
+/* Recognises "saved at the frame address plus `offset`". */
+static bool is_saved_at(const struct expression *expression, int64_t *offset)
+{
+	const Dwarf_Op *operations = expression->operations;
+
+	if (expression->count != 2 || operations[0].atom != DW_OP_call_frame_cfa ||
+	    operations[1].atom != DW_OP_plus_uconst)
+		return false;
+	*offset = (int64_t)operations[1].number;
+	return true;
+}
+
+static bool is_frame_address(const struct expression *expression)
+{
+	return expression->count == 2 && expression->operations[0].atom == DW_OP_call_frame_cfa &&
+	       expression->operations[1].atom == DW_OP_stack_value;
+}
+
+static bool simplify(const struct general_rule *general, struct rule *rule)
+{
+	const struct expression *sp = &general->registers[REGISTER_SP];
+	const Dwarf_Op *base = general->frame_address.operations;
+	int64_t offset = (int64_t)base->number2;
+
+	if (general->signal_frame || general->frame_address.count != 1 ||
+	    base->atom != DW_OP_bregx || base->number >= REGISTER_PC || offset != (int32_t)offset)
+		return false;
+	*rule = (struct rule){ .kind = RULE_SIMPLE, .base = base->number, .offset = offset };
+	if (!is_saved_at(&general->registers[REGISTER_PC], &offset) || offset != -8 ||
+	    (sp->count && !is_frame_address(sp)))
+		return false;
+	for (size_t i = 0; i < CALLEE_SAVED; i++) {
+		const struct expression *saved = &general->registers[callee_saved[i]];
+
+		offset = 0;
+		if (saved->count && (!is_saved_at(saved, &offset) || offset != (int16_t)offset))
+			return false;
+		rule->saved[i] = offset;
+	}
+	return true;
+}
+
+static bool keep_expression(struct arena *arena, struct expression *expression)
+{
+	if (expression->count > MOST_OPERATIONS)
+		return false;
+	if (expression->count)
+		expression->operations = (const Dwarf_Op *)arena_copy(
+			arena, expression->operations, expression->count * sizeof(Dwarf_Op));
+	return !expression->count || expression->operations;
+}
+
+static struct rule keep_general(struct arena *arena, const struct general_rule *general)
+{
+	struct general_rule *kept = (void *)arena_copy(arena, general, sizeof(*general));
+	bool whole = kept && keep_expression(arena, &kept->frame_address);
+
+	for (size_t i = 0; whole && i < REGISTERS; i++)
+		whole = keep_expression(arena, &kept->registers[i]);
+	return (struct rule){ .kind = whole ? RULE_GENERAL : RULE_NONE, .general = kept };
+}
+
+static struct rule find_rule(struct binary *binary, uint64_t address)
+{
+	AUTO_FREE Dwarf_Frame *frame = NULL;
+	struct rule rule;
+	struct row row;
+
+	if (!binary->cfi_sought) {
+		GElf_Ehdr header;
+
+		binary->cfi_sought = true;
+		if (gelf_getehdr(binary->elf, &header) && header.e_machine == MACHINE_ELF)
+			binary->cfi = dwarf_getcfi_elf(binary->elf);
+	}
+	if (!binary->cfi || dwarf_cfi_addrframe(binary->cfi, address, &frame) != 0 ||
+	    !read_row(frame, &row))
+		return (struct rule){ .kind = RULE_NONE };
+	if (row.is_entry)
+		return (struct rule){ .kind = RULE_ENTRY };
+	return simplify(&row.rule, &rule) ? rule : keep_general(&binary->arena, &row.rule);
+}
+
+struct site *site_add(struct binary *binary, uint64_t offset)
+{
+	struct site *site = arena_alloc(&binary->arena, sizeof(*site));
+	uint64_t address;
+
+	if (!site || !hash_map_put_pointer(&binary->sites, offset, site))
+		return NULL;
+	*site = (struct site){ .binary = binary, .offset = offset };
+	if (binary->elf && binary_code_address(binary, offset, &address) &&
+	    binary_is_intact(binary)) {
+		guard_enter();
+		site->rule = find_rule(binary, address);
+		if (!binary_leave_guard(binary))
+			site->rule.kind = RULE_NONE;
+	}
+	return site;
+}

@@ -1,0 +1,51 @@
+/* An address in a binary that a stack has held, with its rule for finding the caller. */
+#pragma once
+
+#include "binary/binary.h"
+#include "binary/x86_64.h"
+
+enum rule_kind {
+	RULE_NONE,    /* there is no CFI for the address */
+	RULE_SIMPLE,  /* a register plus an offset, and values saved at offsets from that */
+	RULE_GENERAL, /* anything else that DWARF can say */
+	RULE_ENTRY,   /* the outermost frame of a thread */
+};
+
+struct expression {
+	const Dwarf_Op *operations;
+	size_t count; /* 0 for a register that keeps its value */
+};
+
+struct general_rule {
+	struct expression frame_address;
+	struct expression registers[REGISTERS];
+	bool signal_frame;
+};
+
+struct rule {
+	uint8_t kind;
+	uint8_t base;	/* the register that the frame address is counted from */
+	int32_t offset; /* of the frame address; the return address lies just below it */
+	union {
+		int16_t saved[CALLEE_SAVED]; /* from the frame address; 0 if not saved */
+		const struct general_rule *general;
+	};
+};
+
+struct site {
+	struct rule rule;
+	struct binary *binary;
+	uint64_t offset; /* in the file */
+	uint32_t name;	 /* 0 at first; belongs to whichever thread names frames */
+	bool unnamed;	 /* that thread's too */
+};
+
+/* Lives as long as the binary. NULL only if memory runs out. */
+struct site *site_add(struct binary *binary, uint64_t offset);
+
+static inline struct site *site_get(struct binary *binary, uint64_t offset)
+{
+	struct site *site = hash_map_get_pointer(&binary->sites, offset);
+
+	return site ? site : site_add(binary, offset);
+}

@@ -1,0 +1,208 @@
+#include "binary/symbols.h"
+
+#include "base/common.h"
+#include "binary/demangle.h"
+#include "binary/functions.h"
+#include "binary/guard.h"
+
+enum {
+	LONGEST_NAME = 16384,
+	/* How far back to look for a function that holds smaller symbols, or has many aliases. */
+	NEIGHBOURS = 32,
+};
+
+/* One symbol section. Names stay in the mapped file; a range's value is its symbol's index. */
+struct table {
+	Elf_Data *entries, *names;
+	struct ranges ranges;
+	bool has_locals;
+};
+
+struct symbols {
+	struct binary *binary;
+	Elf *elf;
+	struct table tables[2];
+	size_t table_count;
+	struct ranges functions;
+	bool functions_read;
+};
+
+static bool is_code(Elf *elf, const GElf_Sym *symbol)
+{
+	int type = GELF_ST_TYPE(symbol->st_info);
+	GElf_Shdr section;
+
+	if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS || !symbol->st_name)
+		return false;
+	if (type == STT_FUNC || type == STT_GNU_IFUNC)
+		return true;
+	/* Hand-written code often leaves the type out. */
+	return type == STT_NOTYPE && gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) &&
+	       (section.sh_flags & SHF_EXECINSTR) &&
+	       symbol->st_value - section.sh_addr < section.sh_size;
+}
+
+static void read_table(struct symbols *symbols, Elf *elf, GElf_Word type)
+{
+	struct table *table = &symbols->tables[symbols->table_count];
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	do
+		section = elf_nextscn(elf, section);
+	while (section && !(gelf_getshdr(section, &header) && header.sh_type == type));
+	if (!section)
+		return;
+	table->entries = elf_getdata(section, NULL);
+	table->names = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+	table->has_locals = type == SHT_SYMTAB;
+	if (!table->entries || !table->names || !table->names->d_buf)
+		return;
+	for (int i = 0; gelf_getsym(table->entries, i, &symbol); i++)
+		if (is_code(elf, &symbol) && symbol.st_name < table->names->d_size &&
+		    !ranges_add(&table->ranges, symbol.st_value, symbol.st_size, i))
+			break;
+	if (ranges_sort(&table->ranges))
+		symbols->table_count++;
+	else
+		ranges_clear(&table->ranges);
+}
+
+struct symbols *symbols_new(struct binary *binary)
+{
+	struct symbols *symbols = calloc(1, sizeof(*symbols));
+
+	if (!symbols)
+		return NULL;
+	symbols->binary = binary;
+	guard_enter();
+	symbols->elf = binary_open_elf(binary);
+	if (symbols->elf) {
+		read_table(symbols, symbols->elf, SHT_SYMTAB);
+		read_table(symbols, symbols->elf, SHT_DYNSYM);
+	}
+	binary_leave_guard(binary);
+	return symbols;
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	if (!symbols)
+		return;
+	for (size_t i = 0; i < symbols->table_count; i++)
+		ranges_clear(&symbols->tables[i].ranges);
+	ranges_clear(&symbols->functions);
+	elf_end(symbols->elf);
+	free(symbols);
+}
+
+static const struct range *find_function(struct symbols *symbols, uint64_t address)
+{
+	const struct range *function;
+
+	if (!symbols->functions_read)
+		functions_read(symbols->elf, &symbols->functions);
+	symbols->functions_read = true;
+	function = ranges_before(&symbols->functions, address);
+	return function && address - function->start < function->size ? function : NULL;
+}
+
+/* Copies the name without its version. */
+static char *copy_name(const struct table *table, const struct range *range, bool *is_local)
+{
+	GElf_Sym symbol;
+	char *name;
+
+	if (!gelf_getsym(table->entries, range->value, &symbol) ||
+	    symbol.st_name >= table->names->d_size)
+		return NULL;
+	*is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
+	name = strndup((const char *)table->names->d_buf + symbol.st_name,
+		       MIN(table->names->d_size - symbol.st_name, LONGEST_NAME));
+	if (name && name[0])
+		*strchrnul(name + 1, '@') = '\0';
+	return name;
+}
+
+/* Of several names for one function, the one that its callers wrote: `read`, not `__libc_read`. */
+static char *best_alias(const struct table *table, const struct range *last)
+{
+	const struct range *first = table->ranges.list.items;
+	size_t best_rank = SIZE_MAX;
+	char *best = NULL;
+
+	for (ptrdiff_t i = last - first;
+	     i >= 0 && first[i].start == last->start && last - first - i < NEIGHBOURS; i--) {
+		bool is_local = false;
+		char *name =
+			first[i].size == last->size ? copy_name(table, &first[i], &is_local) : NULL;
+		size_t rank;
+
+		if (!name)
+			continue;
+		rank = (strspn(name, "_") * 2 + is_local) * (LONGEST_NAME + 1) + strlen(name);
+		if (rank < best_rank || (best && rank == best_rank && strcmp(name, best) < 0)) {
+			free(best);
+			best = name;
+			best_rank = rank;
+		} else {
+			free(name);
+		}
+	}
+	return best;
+}
+
+/* A symbol with no size is believed only as far as nothing else could be meant. */
+static bool label_reaches(struct symbols *symbols, const struct table *table,
+			  const struct range *label, uint64_t address)
+{
+	const struct range *function = find_function(symbols, address);
+	const struct range *before = ranges_before(&symbols->functions, address);
+	GElf_Shdr section;
+	GElf_Sym symbol;
+
+	if (function)
+		return function->start == label->start;
+	if (!table->has_locals || (before && before->start > label->start))
+		return address == label->start;
+	return gelf_getsym(table->entries, label->value, &symbol) &&
+	       gelf_getshdr(elf_getscn(symbols->elf, symbol.st_shndx), &section) &&
+	       address - section.sh_addr < section.sh_size;
+}
+
+static char *find_in_table(struct symbols *symbols, const struct table *table, uint64_t address)
+{
+	const struct range *nearest = ranges_before(&table->ranges, address);
+
+	if (!nearest)
+		return NULL;
+	for (ptrdiff_t back = 0; back < NEIGHBOURS && back <= nearest - table->ranges.list.items;
+	     back++)
+		if (address - nearest[-back].start < nearest[-back].size)
+			return best_alias(table, &nearest[-back]);
+	if (!nearest->size && label_reaches(symbols, table, nearest, address))
+		return best_alias(table, nearest);
+	return NULL;
+}
+
+char *symbols_find(struct symbols *symbols, uint64_t offset, uint64_t *start)
+{
+	AUTO_FREE char *name = NULL;
+	const struct range *function = NULL;
+
+	*start = offset;
+	if (!binary_code_address(symbols->binary, offset, start) || !symbols->elf ||
+	    !binary_is_intact(symbols->binary))
+		return NULL;
+	guard_enter();
+	for (size_t i = 0; !name && i < symbols->table_count; i++)
+		name = find_in_table(symbols, &symbols->tables[i], *start);
+	if (!name)
+		function = find_function(symbols, *start);
+	if (!binary_leave_guard(symbols->binary))
+		return NULL;
+	if (function)
+		*start = function->start;
+	return name && name[0] ? demangle(name) : NULL;
+}

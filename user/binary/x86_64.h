@@ -1,0 +1,40 @@
+/* What DWARF and ELF say of x86-64, and the little that we read of its instructions. */
+#pragma once
+
+#include <elf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MACHINE_ELF EM_X86_64
+
+/* DWARF's numbers. */
+enum {
+	REGISTER_BX = 3,
+	REGISTER_FP = 6,
+	REGISTER_SP = 7,
+	REGISTER_PC = 16,
+	REGISTERS,
+	CALLEE_SAVED = 6,
+	LONGEST_CALL = 7,
+};
+
+static const uint8_t callee_saved[CALLEE_SAVED] = { REGISTER_BX, REGISTER_FP, 12, 13, 14, 15 };
+
+/* A USDT site is a one-byte no-op, which shows as itself in the file even while it is probed. */
+static inline bool instruction_is_probe_site(const uint8_t *code)
+{
+	return code[0] == 0x90;
+}
+
+enum call_kind {
+	CALL_NONE,
+	CALL_DIRECT,
+	CALL_INDIRECT
+};
+
+/*
+ * Tells what kind of call, if any, ends at `end`, which has LONGEST_CALL readable bytes before it.
+ * A direct call's target is `distance` bytes from `end`.
+ */
+enum call_kind instruction_call_before(const uint8_t *end, int32_t *distance);
