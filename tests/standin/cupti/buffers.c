@@ -88,7 +88,18 @@ static struct buffer **own_lane(void)
 	return &lanes[activity.per_thread ? number % ARRAY_SIZE(lanes) : 0];
 }
 
-void *buffers_reserve(size_t size, uint64_t end_ns)
+uint64_t buffers_checksum(const uint8_t *bytes, size_t size)
+{
+	uint64_t sum = 0, word;
+
+	for (size_t offset = 0; offset < size; offset += sizeof(word)) {
+		memcpy(&word, bytes + offset, sizeof(word));
+		sum += word;
+	}
+	return sum;
+}
+
+bool buffers_append(const void *record, size_t size, uint64_t end_ns)
 {
 	struct buffer **lane = own_lane(), *buffer = *lane;
 
@@ -99,16 +110,18 @@ void *buffers_reserve(size_t size, uint64_t end_ns)
 		}
 		buffer = activity.request ? request_buffer() : NULL;
 		if (!buffer)
-			return NULL;
+			return false;
 		buffer->lane = lane;
 		*lane = buffer;
 		if (!has_room(buffer, size))
-			return NULL;
+			return false;
 	}
+	memcpy(buffer->bytes + buffer->used, record, size);
+	buffer->checksum += buffers_checksum(record, size);
 	buffer->used += size;
 	buffer->records++;
 	buffer->finished_ns = MAX(buffer->finished_ns, end_ns);
-	return buffer->bytes + buffer->used - size;
+	return true;
 }
 
 void buffers_keep(void)

@@ -16,17 +16,13 @@ static CUpti_Activity *record_at(const struct buffer *buffer, size_t offset)
 
 static void find_records(const struct buffer *buffer, struct scratch *scratch)
 {
-	size_t offset = 0, size = 1;
-
+	if (buffers_checksum(buffer->bytes, buffer->used) != buffer->checksum)
+		machine_breach("a buffer was changed or freed while CUPTI owned it");
 	scratch->offsets.count = 0;
 	RESERVE(&scratch->offsets, buffer->records);
-	while (size && offset < buffer->used && scratch->offsets.count < buffer->records) {
+	for (size_t offset = 0; scratch->offsets.count < buffer->records;
+	     offset += record_size(record_at(buffer, offset)->kind))
 		scratch->offsets.items[scratch->offsets.count++] = offset;
-		size = record_size(record_at(buffer, offset)->kind);
-		offset += size;
-	}
-	if (offset != buffer->used || scratch->offsets.count != buffer->records)
-		machine_breach("a buffer was changed or freed while CUPTI owned it");
 }
 
 static void shuffle(const struct buffer *buffer, struct scratch *scratch)

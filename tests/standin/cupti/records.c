@@ -173,25 +173,19 @@ void records_add(const struct execution *given)
 	struct execution execution = *given;
 	CUpti_ActivityKind kind = kinds[execution.operation->kind];
 	uint64_t end_ns = execution.start_ns + execution.operation->duration_ns;
-	size_t size = record_size(kind);
 	union record record;
-	void *room = NULL;
 
 	library_lock();
 	if (is_enabled(kind)) {
-		if (!strikes(machine.modes.drop_every, ++number))
-			room = buffers_reserve(size, end_ns);
-		if (!room) {
-			activity.dropped++;
-			machine_count(dropped_operations, 1);
-		}
-	}
-	if (room) {
-		if (strikes(machine.modes.zero_id_every, number))
+		if (strikes(machine.modes.zero_id_every, ++number))
 			execution.correlation = execution.runtime_correlation = 0;
 		build(&record, &execution);
 		set_times(&record.kernel, &execution, number);
-		memcpy(room, &record, size);
+		if (strikes(machine.modes.drop_every, number) ||
+		    !buffers_append(&record, record_size(kind), end_ns)) {
+			activity.dropped++;
+			machine_count(dropped_operations, 1);
+		}
 	}
 	library_unlock();
 }
@@ -215,10 +209,8 @@ void records_add_devices(void)
 			.gpuInstanceId = UINT32_MAX,
 			.computeInstanceId = UINT32_MAX,
 		};
-		void *room = buffers_reserve(release->device_size, 0);
 
-		if (room)
-			memcpy(room, &record, release->device_size);
+		buffers_append(&record, release->device_size, 0);
 	}
 	library_unlock();
 }

@@ -52,6 +52,7 @@ struct buffer {
 	uint8_t *bytes;
 	size_t size, used, records, records_most;
 	uint64_t finished_ns; /* when its last operation ends, on CLOCK_MONOTONIC */
+	uint64_t checksum;
 	struct buffer **lane; /* what points to it while it is being filled */
 	enum {
 		BUFFER_OUT,
@@ -73,8 +74,11 @@ extern struct activity activity;
 
 void buffers_start(void);
 
-/* Returns zeroed room for a record of work that ends at `end_ns`, or NULL if there is none. */
-void *buffers_reserve(size_t size, uint64_t end_ns);
+/* Adds the record of work that ends at `end_ns`. False if there is no room for it. */
+bool buffers_append(const void *record, size_t size, uint64_t end_ns);
+
+/* Sums whole words, so that a buffer's sum is that of its records. */
+uint64_t buffers_checksum(const uint8_t *bytes, size_t size);
 
 /* Gives up on the buffers that are out: they never come back. */
 void buffers_keep(void);
