@@ -1,0 +1,246 @@
+/* The shim's life: loading, its one thread, collectors that come and go, and the end. */
+#include "shim/state.h"
+
+#include <linux/futex.h>
+#include <sys/prctl.h>
+
+#define EXIT_WAIT_NS (5 * SECOND_NS)
+#define WAIT_MOST_MS 60000
+#define BUDGET_MOST 100000000
+
+struct state *state;
+
+/* Facts that a fork does not change, and what the shim's thread alone uses. */
+static const struct shim_backend *backend;
+static uint32_t default_budget, recordings;
+static bool attached;
+static uint64_t fitted_ns;
+
+static void load(void)
+{
+	if (threads_load())
+		state = map_wiped_on_fork(sizeof(*state));
+}
+
+bool shim_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load);
+	return state;
+}
+
+/* Returns 0 unless the text is a number. */
+static uint32_t parse_number(const char *text, uint32_t most)
+{
+	uint64_t number = 0;
+
+	for (; text && *text; text++) {
+		if (*text < '0' || *text > '9')
+			return 0;
+		number = MIN(number * 10 + (*text - '0'), most);
+	}
+	return number;
+}
+
+static uint32_t read_default_budget(void)
+{
+	const char *text = getenv(SHIM_ENV_STACKS);
+
+	if (text && strcmp(text, "all") == 0)
+		return SAMPLER_ALL;
+	return parse_number(text, BUDGET_MOST) ?: SAMPLER_DEFAULT_BUDGET;
+}
+
+static uint32_t wanted_budget(void)
+{
+	unsigned request = probes_stacks_request();
+
+	if (!request)
+		return default_budget;
+	return request == PROBE_STACKS_ALL ? SAMPLER_ALL : 2u << request;
+}
+
+/* Sleeps until the word differs from `value`, or the deadline. */
+static void wait_for_change(_Atomic uint32_t *word, uint32_t value, uint64_t deadline_ns)
+{
+	struct timespec deadline = { deadline_ns / SECOND_NS, deadline_ns % SECOND_NS };
+
+	while (*word == value && monotonic_ns() < deadline_ns)
+		syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, &deadline, NULL,
+			FUTEX_BITSET_MATCH_ANY);
+}
+
+static void wake(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+}
+
+static void send_all(uint16_t flags)
+{
+	struct outbox *outbox = &state->outbox;
+
+	pthread_mutex_lock(&outbox->lock);
+	threads_collect();
+	outbox->header.flags |= flags;
+	outbox->header.totals.dropped_ranges = state->dropped_ranges;
+	outbox_send(outbox);
+	pthread_mutex_unlock(&outbox->lock);
+}
+
+/*
+ * The shim's thread makes the flush, so that a vendor's library that hangs, as it may if exit was
+ * called from a signal handler, delays the end of the program but does not prevent it.
+ */
+static void flush_at_exit(void)
+{
+	uint32_t done = state->exit_flushes_done;
+
+	/* A forked child has no PID here, and a vfork child has another. */
+	if (getpid() != state->pid || !atomic_exchange(&state->exit_handler_due, false))
+		return;
+	state->exiting_thread = pthread_self();
+	state->exit_flushes_asked++;
+	wake(&state->exit_flushes_asked);
+	wait_for_change(&state->exit_flushes_done, done, monotonic_ns() + EXIT_WAIT_NS);
+}
+
+static void register_exit_handler(void)
+{
+	state->exit_handler_due = true;
+	atexit(flush_at_exit);
+}
+
+/*
+ * A later exit handler has launched, so the vendor's library still works. A handler registered now
+ * runs as soon as that one returns. Other threads get none, or they could prolong the exit for
+ * ever.
+ */
+void control_note_late_launch(void)
+{
+	if (state->exiting_thread == pthread_self() && !state->exit_handler_due)
+		register_exit_handler();
+}
+
+static void begin_recording(bool at_load)
+{
+	pthread_mutex_lock(&state->outbox.lock);
+	state->outbox.header.backend = backend->id;
+	state->outbox.status = BATCH_WORKING;
+	pthread_mutex_unlock(&state->outbox.lock);
+	sampler_start(&state->sampler, wanted_budget());
+	fitted_ns = monotonic_ns();
+	state->recording = ++recordings;
+	attached = true;
+
+	/* This batch gives the collector the totals to count from. */
+	send_all(0);
+	backend->start();
+	/* Handlers run in reverse order, and ours must come before those of the vendor's library.
+	 */
+	if (recordings == 1 && !at_load)
+		register_exit_handler();
+}
+
+static void end_recording(void)
+{
+	state->recording = 0;
+	backend->stop();
+	send_all(0);
+	attached = false;
+}
+
+static void refit_sampler(void)
+{
+	uint64_t now_ns = monotonic_ns();
+	uint32_t budget = wanted_budget();
+
+	/* One collector may take another's place between two looks at the semaphores. */
+	if (budget != peek(state->sampler.budget))
+		sampler_start(&state->sampler, budget);
+	else
+		sampler_fit(&state->sampler, (float)(now_ns - fitted_ns) / SECOND_NS);
+	fitted_ns = now_ns;
+}
+
+static void tick(void)
+{
+	if (!probes_are_attached()) {
+		if (attached)
+			end_recording();
+		return;
+	}
+	if (attached)
+		refit_sampler();
+	else
+		begin_recording(false);
+	backend->flush(false);
+	send_all(0);
+}
+
+static _Noreturn void *run(void *unused)
+{
+	uint32_t done = 0;
+
+	(void)unused;
+	prctl(PR_SET_NAME, "stackfuse-shim");
+	for (;;) {
+		/* Once exit has begun, the vendor's library may be gone: call it only when asked.
+		 */
+		wait_for_change(&state->exit_flushes_asked, done,
+				monotonic_ns() + SHIM_FLUSH_MS * MILLISECOND_NS);
+		if (state->exit_flushes_asked != done) {
+			if (attached) {
+				backend->flush(true);
+				send_all(BATCH_EXITING);
+			}
+			state->exit_flushes_done = ++done;
+			wake(&state->exit_flushes_done);
+		} else if (!done) {
+			tick();
+		} else if (attached) {
+			send_all(BATCH_EXITING);
+		}
+	}
+}
+
+/* The thread blocks every signal, so that it takes none that the program waits for. */
+static bool start_thread(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+	bool started;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	started = pthread_create(&thread, NULL, run, NULL) == 0;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (started)
+		pthread_detach(thread);
+	return started;
+}
+
+static void wait_for_collector(void)
+{
+	uint64_t deadline_ns =
+		monotonic_ns() + parse_number(getenv(SHIM_ENV_WAIT), WAIT_MOST_MS) * MILLISECOND_NS;
+
+	while (!probes_are_attached() && monotonic_ns() < deadline_ns)
+		nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND_NS }, NULL);
+}
+
+void shim_start(const struct shim_backend *chosen)
+{
+	backend = chosen;
+	default_budget = read_default_budget();
+	state->pid = getpid();
+	wait_for_collector();
+	if (probes_are_attached())
+		begin_recording(true);
+	if (start_thread()) {
+		register_exit_handler();
+	} else if (attached) {
+		shim_fail(BATCH_FAILED, "the shim could not start its thread");
+		end_recording();
+	}
+}

@@ -1,0 +1,125 @@
+/* Finding CUPTI, which comes with the toolkit or a Python wheel, not with the driver. */
+#include "shim/cuda/backend.h"
+
+#include <link.h>
+
+#define OLDEST_VERSION 18 /* CUDA 11.8 */
+
+struct cupti cupti;
+
+static const char *const file_names[] = { "libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8",
+					  "libcupti.so.11" };
+
+struct search {
+	const char *prefix;
+	char path[PATH_MAX];
+};
+
+static int match_loaded(struct dl_phdr_info *object, size_t size, void *context)
+{
+	struct search *search = context;
+	const char *name = basename(object->dlpi_name);
+	size_t length = strlen(search->prefix);
+
+	(void)size;
+	/* Wheels rename the libraries that they bundle, to libcupti-1a2b3c.so.12 and the like. */
+	if (strncmp(name, search->prefix, length) != 0 ||
+	    (name[length] != '.' && name[length] != '-'))
+		return 0;
+	snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
+	return 1;
+}
+
+static void *open_in(const char *folder, size_t length, const char *below)
+{
+	void *library = NULL;
+	char path[PATH_MAX];
+
+	for (size_t i = 0; !library && i < COUNT_OF(file_names); i++)
+		if (snprintf(path, sizeof(path), "%.*s%s%s", (int)length, folder, below,
+			     file_names[i]) < (int)sizeof(path))
+			library = dlopen(path, RTLD_NOW);
+	return library;
+}
+
+static void *open_on_library_path(void)
+{
+	const char *rest = secure_getenv("LD_LIBRARY_PATH");
+	void *library = NULL;
+
+	while (!library && rest && *(rest += strspn(rest, ":"))) {
+		size_t length = strcspn(rest, ":");
+
+		library = open_in(rest, length, "/");
+		rest += length;
+	}
+	return library;
+}
+
+/* The CUPTI that came with the program's own runtime suits its driver. */
+static void *open_beside_runtime(void)
+{
+	static const char *const places[] = { "", "../../cuda_cupti/lib/",
+					      "../extras/CUPTI/lib64/" };
+	struct search runtime = { .prefix = "libcudart" };
+	void *library = NULL;
+
+	if (!dl_iterate_phdr(match_loaded, &runtime))
+		return NULL;
+	for (size_t i = 0; !library && i < COUNT_OF(places); i++)
+		library = open_in(runtime.path, basename(runtime.path) - runtime.path, places[i]);
+	return library;
+}
+
+static void *open_in_toolkit(void)
+{
+	const char *home = secure_getenv("CUDA_HOME") ?: "/usr/local/cuda";
+
+	return open_in(home, strlen(home), "/lib64/")
+		       ?: open_in(home, strlen(home), "/extras/CUPTI/lib64/");
+}
+
+static void *find_library(void)
+{
+	const char *chosen = secure_getenv(CUDA_ENV_LIBRARY);
+	struct search loaded = { .prefix = "libcupti" };
+
+	if (chosen && *chosen)
+		return dlopen(chosen, RTLD_NOW);
+	if (dl_iterate_phdr(match_loaded, &loaded))
+		return dlopen(loaded.path, RTLD_NOW | RTLD_NOLOAD);
+	return open_on_library_path()
+		       ?: open_beside_runtime()
+		       ?: open_in("", 0, "")
+				  ?: open_in_toolkit();
+}
+
+bool cupti_open(void)
+{
+	static bool opened;
+	void *library = opened ? NULL : find_library();
+	bool whole = true;
+
+	if (opened)
+		return true;
+	if (!library) {
+		shim_fail(BATCH_NO_LIBRARY, secure_getenv(CUDA_ENV_LIBRARY) ?: "");
+		return false;
+	}
+#define X(name) whole &= (cupti.name = dlsym(library, "cupti" #name)) != NULL;
+	CUPTI_FUNCTIONS(X)
+#undef X
+	cupti.Subscribe_v2 = dlsym(library, "cuptiSubscribe_v2");
+	opened = whole && !cupti.GetVersion(&cupti.version) && cupti.version >= OLDEST_VERSION;
+	if (!opened)
+		shim_fail(BATCH_FAILED, "its CUPTI is not that of CUDA 11.8 or later");
+	return opened;
+}
+
+uint64_t cupti_time_ns(void)
+{
+	uint64_t time_ns = 0;
+
+	cupti.GetTimestamp(&time_ns);
+	return time_ns;
+}

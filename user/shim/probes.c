@@ -1,0 +1,73 @@
+#include "shim/probes.h"
+
+enum {
+	LAUNCH,
+	BATCH,
+	STACKS,
+	PROBES = STACKS + PROBE_STACKS_BITS
+};
+
+/*
+ * The kernel raises these, and finds them by their offset in the file. On a page of their own they
+ * lie in one mapping only, even where the linker lets two segments share a page of the file.
+ */
+static volatile uint16_t semaphores[PROBES] __attribute__((section(".probes"), aligned(4096)));
+
+/* A no-op, and the note that <sys/sdt.h> would make for it, with the arguments' registers fixed. */
+#define PROBE(name, index, arguments, ...)                                                         \
+	__asm__ volatile("990: nop\n"                                                              \
+			 ".pushsection .note.stapsdt, \"\", \"note\"\n"                            \
+			 ".balign 4\n"                                                             \
+			 ".4byte 992f - 991f, 994f - 993f, 3\n"                                    \
+			 "991: .asciz \"stapsdt\"\n"                                               \
+			 "992: .balign 4\n"                                                        \
+			 "993: .8byte 990b, _.stapsdt.base, %c0\n"                                 \
+			 ".asciz \"" PROBE_PROVIDER "\", \"" name "\", \"" arguments "\"\n"        \
+			 "994: .balign 4\n"                                                        \
+			 ".popsection"                                                             \
+			 :                                                                         \
+			 : "X"(&semaphores[index]), ##__VA_ARGS__                                  \
+			 : "memory")
+
+__asm__(".pushsection .stapsdt.base, \"a\", \"progbits\"\n"
+	"_.stapsdt.base: .space 1\n"
+	".popsection");
+
+/* Each probe must have one site, so no function here may be inlined or cloned. */
+#if __has_attribute(noipa)
+#define ONE_COPY __attribute__((noipa, used))
+#else
+#define ONE_COPY __attribute__((noinline, used))
+#endif
+
+ONE_COPY void probes_fire_launch(uint32_t correlation)
+{
+	PROBE(PROBE_LAUNCH, LAUNCH, "4@%%edi", "D"((uint64_t)correlation));
+}
+
+ONE_COPY void probes_fire_batch(const void *batch, size_t size)
+{
+	PROBE(PROBE_BATCH, BATCH, "8@%%rdi 8@%%rsi", "D"(batch), "S"(size));
+}
+
+ONE_COPY static void never_called(void)
+{
+	PROBE(PROBE_STACKS "0", STACKS + 0, "");
+	PROBE(PROBE_STACKS "1", STACKS + 1, "");
+	PROBE(PROBE_STACKS "2", STACKS + 2, "");
+	PROBE(PROBE_STACKS "3", STACKS + 3, "");
+}
+
+bool probes_are_attached(void)
+{
+	return semaphores[BATCH];
+}
+
+unsigned probes_stacks_request(void)
+{
+	unsigned request = 0;
+
+	for (unsigned bit = 0; bit < PROBE_STACKS_BITS; bit++)
+		request |= (semaphores[STACKS + bit] != 0) << bit;
+	return request;
+}
