@@ -1,0 +1,213 @@
+/* Finds the very file that a process mapped, though its path may now lead elsewhere or nowhere. */
+#include "process/mapped_file.h"
+
+#include "base/clock.h"
+#include "base/common.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#define DELETED " (deleted)"
+
+struct search {
+	struct mapped_file *file;
+	const struct file_location *location;
+	int process; /* its folder in /proc */
+	int failure;
+};
+
+struct mapped_file *mapped_file_new(struct binary_cache *cache, const struct mapping_notice *notice,
+				    uint64_t wall_ns)
+{
+	size_t length = strlen(notice->path);
+	struct mapped_file *file = malloc(sizeof(*file) + length + 1);
+
+	if (!file)
+		return NULL;
+	*file = (struct mapped_file){ .users = 1,
+				      .cache = cache,
+				      .device = notice->device,
+				      .inode = notice->inode,
+				      .generation = notice->generation,
+				      .mapped_wall_ns = wall_ns };
+	if (ends_with(notice->path, DELETED))
+		length -= strlen(DELETED);
+	*(char *)mempcpy(file->path, notice->path, length) = '\0';
+	return file;
+}
+
+void mapped_file_release(struct mapped_file *file)
+{
+	if (!file || --file->users)
+		return;
+	binary_cache_release(file->cache, file->binary);
+	free(file);
+}
+
+/* overlayfs may put a layer's number in the high bits, in some of the kernel's answers. */
+static bool same_inode(uint64_t a, uint64_t b)
+{
+	return (uint32_t)a == (uint32_t)b;
+}
+
+bool mapped_file_is(const struct mapped_file *file, const struct mapping_notice *notice)
+{
+	return same_inode(file->inode, notice->inode);
+}
+
+/* On these two, stat gives another device than a mapping does. */
+static bool is_on_device(int fd, const struct stat *status, uint64_t device)
+{
+	struct statfs system;
+
+	return status->st_dev == device ||
+	       (fstatfs(fd, &system) == 0 &&
+		(system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC));
+}
+
+static bool is_later(const struct timespec *time, uint64_t wall_ns)
+{
+	return time->tv_sec * NS_PER_SECOND + time->tv_nsec > wall_ns;
+}
+
+/* A deleted file's inode number is soon given to another, but with a new generation. */
+static bool has_generation(int fd, uint64_t wanted)
+{
+	long generation = 0;
+
+	return !wanted || ioctl(fd, FS_IOC_GETVERSION, &generation) < 0 ||
+	       (uint32_t)generation == (uint32_t)wanted;
+}
+
+static bool fail(struct search *search)
+{
+	if (errno != ENOENT && errno != ESRCH && errno != EBADF)
+		search->failure = -errno;
+	return false;
+}
+
+/* Takes an O_PATH descriptor, so that no device or FIFO is ever really opened. */
+static bool try_candidate(struct search *search, int candidate, bool check_device)
+{
+	struct mapped_file *file = search->file;
+	AUTO_CLOSE int handle = candidate;
+	AUTO_CLOSE int fd = -1;
+	struct stat status;
+	char path[32];
+
+	if (handle < 0 || fstat(handle, &status) < 0)
+		return fail(search);
+	if (!S_ISREG(status.st_mode) || !same_inode(status.st_ino, file->inode) ||
+	    (check_device && !is_on_device(handle, &status, file->device)) ||
+	    (is_later(&status.st_ctim, file->mapped_wall_ns) &&
+	     is_later(&status.st_mtim, file->mapped_wall_ns)))
+		return false;
+	file->binary = binary_cache_find(file->cache, &status);
+	if (!file->binary) {
+		/* O_NONBLOCK, or a lease on the file would make us wait. */
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+		fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+		if (fd < 0)
+			return fail(search);
+		file->binary = binary_cache_add(file->cache, take_fd(&fd), file->path);
+	}
+	if (file->binary && !has_generation(file->binary->fd, file->generation)) {
+		binary_cache_release(file->cache, file->binary);
+		file->binary = NULL;
+	}
+	return file->binary;
+}
+
+static bool try_link(struct search *search, const char *name)
+{
+	return try_candidate(search, openat(search->process, name, O_PATH | O_CLOEXEC), false);
+}
+
+static bool try_range(struct search *search, uint64_t start, uint64_t end)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, start, end);
+	return try_link(search, name);
+}
+
+static bool try_listed_range(void *context, const struct mapping_notice *notice)
+{
+	struct search *search = context;
+
+	return !mapped_file_is(search->file, notice) ||
+	       !try_range(search, notice->start, notice->end);
+}
+
+static bool try_path(struct search *search, int directory, const char *root_name)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	AUTO_CLOSE int root = openat(directory, root_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (root < 0)
+		return fail(search);
+	return try_candidate(search,
+			     (int)syscall(SYS_openat2, root, search->file->path, &how, sizeof(how)),
+			     true);
+}
+
+static void search_through_process(struct search *search)
+{
+	/* map_files reaches even a deleted file, but wants the mapping's exact present bounds. */
+	if (try_range(search, search->location->start, search->location->end) ||
+	    try_path(search, search->process, "root") || try_link(search, "exe"))
+		return;
+	procfs_read_maps(search->process, try_listed_range, search);
+}
+
+int mapped_file_open(struct mapped_file *file, const struct file_location *location)
+{
+	AUTO_CLOSE int process = procfs_open(location->pid, NULL);
+	struct search search = { file, location, process, -ENOENT };
+	char parent_root[32];
+
+	if (process >= 0)
+		search_through_process(&search);
+	else if (process != -ESRCH)
+		search.failure = process;
+	/* A process that has ended most likely had its parent's root, or ours. */
+	snprintf(parent_root, sizeof(parent_root), "/proc/%u/root", location->parent_pid);
+	if (file->binary || try_path(&search, AT_FDCWD, parent_root) ||
+	    try_path(&search, AT_FDCWD, "/"))
+		return 0;
+	file->binary = binary_cache_add(file->cache, -1, file->path);
+	return search.failure;
+}
+
+static int copy_vdso(void)
+{
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	AUTO_CLOSE int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+	ssize_t size;
+
+	if (fd < 0)
+		return -1;
+	size = (ssize_t)(header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
+	return write(fd, header, size) == size ? take_fd(&fd) : -1;
+}
+
+struct mapped_file *mapped_file_new_vdso(struct binary_cache *cache)
+{
+	struct mapped_file *file =
+		mapped_file_new(cache, &(struct mapping_notice){ .path = "[vdso]" }, 0);
+
+	if (file && !(file->binary = binary_cache_add(cache, copy_vdso(), file->path))) {
+		mapped_file_release(file);
+		return NULL;
+	}
+	return file;
+}

@@ -1,0 +1,259 @@
+#include "process/process.h"
+
+#include "base/clock.h"
+#include "base/common.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+enum {
+	/* Twice what the kernel allows by default: beyond this, most are long gone. */
+	MOST_MAPPINGS = 1 << 17,
+	ENVIRONMENT_MOST = 1 << 20,
+	RANK_MOST = 32,
+};
+
+struct reading {
+	struct process *process;
+	bool open_files;
+};
+
+struct process *process_new(struct process_context *context, uint32_t pid)
+{
+	struct process *process = malloc(sizeof(*process));
+
+	if (process)
+		*process = (struct process){ .context = context, .pid = pid };
+	else
+		context->failed_allocations++;
+	return process;
+}
+
+void process_free(struct process *process)
+{
+	if (!process)
+		return;
+	address_space_clear(&process->space);
+	free(process->command);
+	free(process->rank);
+	free(process);
+}
+
+void process_inherit(struct process *child, const struct process *parent)
+{
+	child->parent_pid = parent->pid;
+	child->stale = address_space_fork(&parent->space, &child->space) < 0 || parent->stale;
+	child->command = parent->command ? strdup(parent->command) : NULL;
+	child->rank = parent->rank ? strdup(parent->rank) : NULL;
+}
+
+/* Opens the folder in /proc, unless the PID has passed to another image since. */
+static int open_folder(const struct process *process, struct procfs_status *status)
+{
+	AUTO_CLOSE int directory = procfs_open(process->pid, NULL);
+
+	if (directory < 0) {
+		if (directory != -ESRCH)
+			process->context->open_failure = directory;
+		return -1;
+	}
+	if (!procfs_read_status(directory, status) ||
+	    (process->start_stack && process->start_stack != status->start_stack))
+		return -1;
+	return take_fd(&directory);
+}
+
+struct binary *process_open(struct process *process, struct mapping *mapping)
+{
+	struct file_location location = { process->pid, process->parent_pid, mapping->listed_start,
+					  mapping->listed_end };
+	struct process_context *context = process->context;
+	struct mapped_file *file = mapping->file;
+	int result;
+
+	if (!file || file->binary)
+		return file ? file->binary : NULL;
+	result = mapped_file_open(file, &location);
+	if (result < 0 && result != -ENOENT)
+		context->open_failure = result;
+	if (file->binary)
+		context->file_seen(context->owner, process, mapping);
+	else
+		context->failed_allocations++;
+	return file->binary;
+}
+
+static void add_mapping(struct process *process, const struct mapping_notice *notice,
+			uint64_t wall_ns, bool open_file)
+{
+	struct mapping mapping = { notice->start, notice->end, notice->offset, NULL,
+				   notice->start, notice->end, false };
+	struct process_context *context = process->context;
+	bool has_file = notice->inode && notice->path[0] == '/';
+	struct mapped_file *file =
+		has_file ? mapped_file_new(context->cache, notice, wall_ns) : NULL;
+
+	mapping.file = file;
+	if (strcmp(notice->path, "[vdso]") == 0 && notice->start > UINT32_MAX)
+		mapping.file = context->vdso;
+	if ((has_file && !file) || address_space_map(&process->space, &mapping) < 0) {
+		context->failed_allocations++;
+		process->stale = true;
+	} else if (file && open_file) {
+		process_open(process, &mapping);
+	} else if (file) {
+		context->file_seen(context->owner, process, &mapping);
+	}
+	mapped_file_release(file);
+}
+
+void process_map(struct process *process, const struct mapping_notice *notice)
+{
+	struct process_context *context = process->context;
+
+	if (process->space.mappings.count >= MOST_MAPPINGS) {
+		address_space_clear(&process->space);
+		process->stale = true;
+	}
+	add_mapping(process, notice, context->time_ns + context->wall_offset_ns, true);
+}
+
+static bool is_listed_as(const struct mapping *mapping, const struct mapping_notice *notice)
+{
+	return mapping->file && mapping->file->inode && mapped_file_is(mapping->file, notice) &&
+	       mapping->start - mapping->offset == notice->start - notice->offset;
+}
+
+static bool add_listed(void *context, const struct mapping_notice *notice)
+{
+	const struct reading *reading = context;
+	const struct mapping *known = address_space_find(&reading->process->space, notice->start);
+
+	if (!known || known->end < notice->end || !is_listed_as(known, notice))
+		add_mapping(reading->process, notice, clock_read_ns(CLOCK_REALTIME),
+			    reading->open_files);
+	return true;
+}
+
+void process_read_maps(struct process *process, bool open_files)
+{
+	struct procfs_status status;
+	AUTO_CLOSE int directory = open_folder(process, &status);
+
+	process->stale = false;
+	process->read_ns = process->context->time_ns;
+	if (directory < 0)
+		return;
+	process->start_stack = status.start_stack;
+	if (!process->parent_pid)
+		process->parent_pid = status.parent_pid;
+	procfs_read_maps(directory, add_listed, &(struct reading){ process, open_files });
+}
+
+static bool confirm_listed(void *context, const struct mapping_notice *notice)
+{
+	const struct address_space *space = context;
+
+	for (struct mapping *mapping = address_space_next(space, notice->start);
+	     mapping && mapping->start < notice->end;
+	     mapping = address_space_next(space, mapping->end)) {
+		if (is_listed_as(mapping, notice)) {
+			mapping->listed_start = notice->start;
+			mapping->listed_end = notice->end;
+			mapping->unmapped = false;
+		}
+	}
+	return true;
+}
+
+static void mark_files(struct address_space *space, bool unmapped)
+{
+	for (size_t i = 0; i < space->mappings.count; i++) {
+		struct mapping *mapping = &space->mappings.items[i];
+
+		mapping->unmapped = unmapped && mapping->file && mapping->file->inode;
+	}
+}
+
+static void mark_unmapped(struct process *process)
+{
+	struct procfs_status status;
+	AUTO_CLOSE int directory = open_folder(process, &status);
+
+	if (directory < 0)
+		return;
+	mark_files(&process->space, true);
+	if (procfs_read_maps(directory, confirm_listed, &process->space) < 0)
+		mark_files(&process->space, false);
+}
+
+static bool is_still_listed(const struct process *process, const struct mapping *mapping)
+{
+	struct stat status;
+	char path[80];
+
+	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, process->pid,
+		 mapping->listed_start, mapping->listed_end);
+	return lstat(path, &status) == 0;
+}
+
+void process_sweep(struct process *process, uint64_t sweep)
+{
+	address_space_drop_unmapped(&process->space);
+	for (size_t i = 0; i < process->space.mappings.count; i++) {
+		const struct mapping *mapping = &process->space.mappings.items[i];
+		struct mapped_file *file = mapping->file;
+
+		if (!file || !file->inode || !file->binary || file->binary->sweep == sweep)
+			continue;
+		/* Reading `maps` holds up the process's own mmap calls, so only on suspicion. */
+		if (!is_still_listed(process, mapping)) {
+			mark_unmapped(process);
+			return;
+		}
+		file->binary->sweep = sweep;
+	}
+}
+
+void process_set_command(struct process *process, const char *arguments, size_t size)
+{
+	while (size && !arguments[size - 1])
+		size--;
+	free(process->command);
+	process->command = size ? calloc(1, size + 1) : NULL;
+	for (size_t i = 0; process->command && i < size; i++)
+		process->command[i] = (char)(arguments[i] ? arguments[i] : ' ');
+}
+
+char *process_read_environment(const struct process *process, size_t *size)
+{
+	struct procfs_status status;
+	AUTO_CLOSE int directory = open_folder(process, &status);
+
+	return procfs_read(directory, "environ", ENVIRONMENT_MOST, size);
+}
+
+void process_read_labels(struct process *process)
+{
+	struct procfs_status status;
+	AUTO_CLOSE int directory = open_folder(process, &status);
+	AUTO_FREE char *environment = NULL;
+	const char *rank;
+	size_t size = 0;
+
+	if (!process->command) {
+		AUTO_FREE char *arguments =
+			procfs_read(directory, "cmdline", WIRE_COMMAND_SIZE, &size);
+
+		if (arguments)
+			process_set_command(process, arguments, size);
+	}
+	environment = procfs_read(directory, "environ", ENVIRONMENT_MOST, &size);
+	rank = procfs_find_variable(environment, size, "RANK");
+	if (!rank)
+		rank = procfs_find_variable(environment, size, "SLURM_PROCID");
+	if (rank) {
+		free(process->rank);
+		process->rank = strndup(rank, RANK_MOST);
+	}
+}

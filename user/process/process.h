@@ -1,0 +1,70 @@
+/* One program image of a process, and how its mappings are kept true. Exec starts another. */
+#pragma once
+
+#include "process/address_space.h"
+
+struct process;
+
+/* What all processes of a table share. */
+struct process_context {
+	struct binary_cache *cache;
+	struct mapped_file *vdso;
+	int64_t wall_offset_ns;
+	uint64_t time_ns; /* of the event in hand */
+
+	/* A file was mapped, or has been opened since. Not called for what a fork inherits. */
+	void (*file_seen)(void *owner, struct process *process, struct mapping *mapping);
+	void *owner;
+
+	uint64_t failed_allocations;
+	int open_failure; /* the latest cause, other than that the file or process was gone */
+};
+
+struct process {
+	struct process_context *context;
+	uint32_t pid, inner_pid, parent_pid;
+
+	/* One that was found in /proc, or is in the middle of exec, has had no stamp yet. */
+	bool identified;
+	uint64_t start_ns, exec_id;
+	uint64_t start_stack; /* 0 if it is not known */
+
+	bool in_exec; /* its program is still being loaded */
+	bool ended;
+	uint64_t seen_ns;
+	struct process *earlier; /* an ended image with the same PID */
+
+	struct address_space space;
+	bool stale; /* announcements of mappings may have been missed */
+	uint64_t read_ns;
+
+	char *command, *rank; /* NULL if they are not known */
+	void *observer;	      /* the owner's */
+};
+
+struct process *process_new(struct process_context *context, uint32_t pid);
+void process_free(struct process *process);
+
+/* Takes mappings, command and rank from the parent. */
+void process_inherit(struct process *child, const struct process *parent);
+
+/* Applies the kernel's announcement, and opens the file at once: it may soon be deleted. */
+void process_map(struct process *process, const struct mapping_notice *notice);
+
+/* Adds what /proc lists, if /proc still shows this image. Files can be opened later, on demand. */
+void process_read_maps(struct process *process, bool open_files);
+
+/* Returns the mapping's binary, opening it if need be; NULL for anonymous memory. */
+struct binary *process_open(struct process *process, struct mapping *mapping);
+
+/* Lets go of files that are no longer mapped. Each binary is checked once for each `sweep`. */
+void process_sweep(struct process *process, uint64_t sweep);
+
+/* `arguments` are each ended by a NUL. */
+void process_set_command(struct process *process, const char *arguments, size_t size);
+
+/* Fills in `command` and `rank` from /proc, as far as it can. */
+void process_read_labels(struct process *process);
+
+/* The environment that it started with, for procfs_find_variable. The caller frees it. */
+char *process_read_environment(const struct process *process, size_t *size);

@@ -1,0 +1,221 @@
+#include "process/procfs.h"
+
+#include "base/common.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+enum {
+	STATUS_MOST = 1 << 20,
+	STAT_PARENT = 4,
+	STAT_START_STACK = 28
+};
+
+char *procfs_read(int directory, const char *name, size_t most, size_t *size)
+{
+	AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
+	ARRAY(char) text = { 0 };
+	ssize_t got = fd < 0 ? -1 : 1;
+
+	while (got > 0) {
+		if (!array_reserve(&text, 4096)) {
+			errno = ENOMEM;
+			got = -1;
+			break;
+		}
+		got = read(fd, text.items + text.count, MIN(text.capacity - 1, most) - text.count);
+		text.count += MAX(got, 0);
+	}
+	if (got < 0) {
+		free(text.items);
+		return NULL;
+	}
+	text.items[text.count] = '\0';
+	if (size)
+		*size = text.count;
+	return text.items;
+}
+
+static int open_folder(uint32_t id)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u", id);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int open_live_folder(uint32_t id)
+{
+	AUTO_CLOSE int directory = open_folder(id);
+	char first;
+
+	if (directory < 0 || readlinkat(directory, "exe", &first, 1) < 0)
+		return errno == ENOENT ? -ESRCH : -errno;
+	return take_fd(&directory);
+}
+
+int procfs_open(uint32_t pid, uint32_t *tid)
+{
+	int directory = open_live_folder(pid);
+	struct id_list threads = { 0 };
+	uint32_t id = pid;
+
+	if (directory == -ESRCH)
+		procfs_list_threads(pid, &threads);
+	for (size_t i = 0; directory == -ESRCH && i < threads.ids.count; i++) {
+		id = threads.ids.items[i];
+		directory = open_live_folder(id);
+	}
+	free(threads.ids.items);
+	if (tid)
+		*tid = id;
+	return directory;
+}
+
+static int list_numbers(const char *path, struct id_list *list)
+{
+	DIR *directory = opendir(path);
+	int result = 0;
+	uint64_t id;
+
+	if (!directory)
+		return -errno;
+	for (struct dirent *entry; !result && (entry = readdir(directory));)
+		if (text_to_number(entry->d_name, 1, INT32_MAX, &id) && !array_push(&list->ids, id))
+			result = -ENOMEM;
+	closedir(directory);
+	return result;
+}
+
+int procfs_list_processes(struct id_list *pids)
+{
+	return list_numbers("/proc", pids);
+}
+
+int procfs_list_threads(uint32_t pid, struct id_list *tids)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	return list_numbers(path, tids);
+}
+
+bool procfs_read_status(int directory, struct procfs_status *status)
+{
+	AUTO_FREE char *text = procfs_read(directory, "stat", STATUS_MOST, NULL);
+	/* The name before this may hold spaces and brackets. */
+	char *rest = text ? strrchr(text, ')') : NULL;
+
+	for (int field = 3; rest && (rest = strchr(rest + 1, ' ')); field++) {
+		if (field == STAT_PARENT)
+			status->parent_pid = strtoul(rest, NULL, 10);
+		if (field == STAT_START_STACK) {
+			status->start_stack = strtoull(rest, NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool procfs_read_parent(uint32_t pid, uint32_t *parent_pid)
+{
+	AUTO_CLOSE int directory = open_folder(pid);
+	struct procfs_status status = { 0 };
+
+	if (directory < 0 || !procfs_read_status(directory, &status))
+		return false;
+	*parent_pid = status.parent_pid;
+	return true;
+}
+
+static uint32_t last_number_of_line(char *text, const char *label)
+{
+	char *rest = strstr(text, label);
+	uint32_t number = 0;
+
+	for (rest = rest ? rest + strlen(label) : NULL; rest && *rest == '\t';)
+		number = strtoul(rest + 1, &rest, 10);
+	return number;
+}
+
+bool procfs_read_thread(uint32_t tid, struct procfs_thread *thread)
+{
+	AUTO_CLOSE int directory = open_folder(tid);
+	AUTO_FREE char *status = procfs_read(directory, "status", STATUS_MOST, NULL);
+	size_t size = 0;
+	AUTO_FREE char *name = procfs_read(directory, "comm", WIRE_NAME_SIZE, &size);
+
+	if (!status || !name || !size)
+		return false;
+	*thread = (struct procfs_thread){ .pid = last_number_of_line(status, "\nTgid:"),
+					  .inner_tid = last_number_of_line(status, "\nNSpid:") };
+	if (!thread->inner_tid)
+		thread->inner_tid = tid;
+	memcpy(thread->name, name, size - 1);
+	return true;
+}
+
+static bool parse_executable_mapping(char *line, struct mapping_notice *notice)
+{
+	unsigned major_number, minor_number;
+
+	notice->start = strtoull(line, &line, 16);
+	if (*line != '-')
+		return false;
+	notice->end = strtoull(line + 1, &line, 16);
+	if (strnlen(line, 6) < 6 || line[3] != 'x')
+		return false;
+	notice->offset = strtoull(line + 5, &line, 16);
+	major_number = strtoul(line, &line, 16);
+	if (*line != ':')
+		return false;
+	minor_number = strtoul(line + 1, &line, 16);
+	notice->device = makedev(major_number, minor_number);
+	notice->inode = strtoull(line, &line, 10);
+	notice->path = line + strspn(line, " ");
+	line[strcspn(line, "\n")] = '\0';
+	return true;
+}
+
+int procfs_read_maps(int directory, bool (*visit)(void *context, const struct mapping_notice *),
+		     void *context)
+{
+	int fd = openat(directory, "maps", O_RDONLY | O_CLOEXEC);
+	AUTO_FCLOSE FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+	struct mapping_notice notice = { 0 };
+	AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
+
+	if (!maps) {
+		int code = -errno;
+
+		cleanup_close(&fd);
+		return code;
+	}
+	while (getline(&line, &capacity, maps) > 0)
+		if (parse_executable_mapping(line, &notice) && !visit(context, &notice))
+			return 0;
+	return ferror(maps) ? -EIO : 0;
+}
+
+const char *procfs_find_variable(const char *environment, size_t size, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (size_t at = 0; environment && at < size; at += strlen(environment + at) + 1)
+		if (strncmp(environment + at, name, length) == 0 && environment[at + length] == '=')
+			return environment + at + length + 1;
+	return NULL;
+}
+
+bool procfs_is_ours(void)
+{
+	AUTO_FREE char *status = procfs_read(AT_FDCWD, "/proc/self/status", STATUS_MOST, NULL);
+	char alone[32];
+
+	/* Seen from an outer namespace, the line lists one ID for each level. */
+	snprintf(alone, sizeof(alone), "\nNSpid:\t%d\n", getpid());
+	return status && (!strstr(status, "\nNSpid:") || strstr(status, alone));
+}
