@@ -113,8 +113,10 @@ static void on_request(uint8_t **bytes, size_t *size, size_t *records_most)
 		buffer = NULL;
 	if (fault("issue_foreign") && foreign)
 		buffer = foreign;
-	if (!fault("no_pointer"))
-		*bytes = newest = buffer;
+	if (!fault("no_pointer")) {
+		newest = buffer;
+		*bytes = buffer;
+	}
 	if (!fault("no_size"))
 		*size = BUFFER_SIZE;
 	if (!fault("no_limit"))

@@ -13,8 +13,8 @@ static const struct release releases[] = {
 	{ 12040, 22, 741, 470, KERNEL(9), COPY(5), DEVICE(5) },
 	{ 12080, 26, 780, 487, KERNEL(9), COPY(6), DEVICE(5) },
 	{ 12090, 28, 780, 487, KERNEL(9), COPY(6), DEVICE(5) },
-	{ 13000, 130001, CUPTI_DRIVER_TRACE_CBID_SIZE, CUPTI_RUNTIME_TRACE_CBID_SIZE, KERNEL(10),
-	  COPY(6), DEVICE(5) },
+	{ 13000, CUPTI_API_VERSION, CUPTI_DRIVER_TRACE_CBID_SIZE, CUPTI_RUNTIME_TRACE_CBID_SIZE,
+	  sizeof(newest_kernel), COPY(6), DEVICE(5) },
 };
 
 static const struct tracer tracer = {

@@ -4,8 +4,7 @@
  */
 #include "cupti/tracer.h"
 
-_Static_assert(offsetof(CUpti_ActivityKernel8, graphId) ==
-			       offsetof(CUpti_ActivityKernel10, graphId) &&
+_Static_assert(offsetof(CUpti_ActivityKernel8, graphId) == offsetof(newest_kernel, graphId) &&
 		       offsetof(CUpti_ActivityMemcpy5, graphId) ==
 			       offsetof(CUpti_ActivityMemcpy6, graphId) &&
 		       offsetof(CUpti_ActivityDevice4, migUuid) ==
@@ -13,7 +12,7 @@ _Static_assert(offsetof(CUpti_ActivityKernel8, graphId) ==
 	       "older records are prefixes of newer ones");
 
 union record {
-	CUpti_ActivityKernel10 kernel;
+	newest_kernel kernel;
 	CUpti_ActivityMemcpy6 copy;
 	CUpti_ActivityMemcpyPtoP4 peer_copy;
 	CUpti_ActivityMemset4 memset;
@@ -64,11 +63,11 @@ static uint8_t memory_kind(uint8_t given, bool on_host)
 	return on_host ? CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
 }
 
-static CUpti_ActivityKernel10 kernel_record(const struct execution *execution)
+static newest_kernel kernel_record(const struct execution *execution)
 {
 	const struct standin_operation *kernel = execution->operation;
 
-	return (CUpti_ActivityKernel10){
+	return (newest_kernel){
 		COMMON_FIELDS(execution),
 		.name = kernel->name,
 		.gridX = MAX(kernel->grid[0], 1),
@@ -147,8 +146,7 @@ static void build(union record *record, const struct execution *execution)
 }
 
 /* The times lie at the same place in every operation's record. */
-static void set_times(CUpti_ActivityKernel10 *record, const struct execution *execution,
-		      uint64_t number)
+static void set_times(newest_kernel *record, const struct execution *execution, uint64_t number)
 {
 	uint64_t start = clock_from_monotonic(execution->start_ns);
 	uint64_t duration_ns = execution->operation->duration_ns;

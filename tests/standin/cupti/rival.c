@@ -7,7 +7,7 @@
 /* Not from the heap, so that a client that frees one of these crashes. */
 static struct {
 	uint64_t pool[BUFFER_COUNT][BUFFER_SIZE / sizeof(uint64_t)];
-	CUpti_ActivityKernel10 strays[BUFFER_COUNT][2];
+	newest_kernel strays[BUFFER_COUNT][2];
 } memory;
 static _Atomic bool in_use[BUFFER_COUNT];
 
@@ -58,7 +58,7 @@ void rival_end(void)
 void rival_misdeliver(CUpti_BuffersCallbackCompleteFunc complete)
 {
 	uint64_t now = clock_from_monotonic(clock_read_ns(CLOCK_MONOTONIC));
-	const CUpti_ActivityKernel10 expected[2] = { {
+	const newest_kernel expected[2] = { {
 		.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
 		.start = now - NS_PER_MS,
 		.end = now,

@@ -6,6 +6,13 @@
 
 /* library.c */
 
+/* CUDA 13 is imitated with the toolkit's own record, since its libcupti walks the buffers. */
+#if CUPTI_API_VERSION >= 130100
+typedef CUpti_ActivityKernel11 newest_kernel;
+#else
+typedef CUpti_ActivityKernel10 newest_kernel;
+#endif
+
 /* What differs between CUDA releases. */
 struct release {
 	int cuda;
