@@ -1,9 +1,9 @@
-if(NOT STACKFUSE_CUDA)
-	return()
-endif()
-
+find_program(NVCC nvcc HINTS ${CUDA_INCLUDE_DIR}/../../../bin ${CUDA_INCLUDE_DIR}/../bin)
 find_library(REAL_CUPTI cupti HINTS ${CUPTI_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 set(here ${CMAKE_CURRENT_BINARY_DIR})
+if(NOT STACKFUSE_SANITIZE)
+	set(strip -s)
+endif()
 
 add_library(standin_headers INTERFACE)
 target_include_directories(standin_headers INTERFACE . ${PROJECT_SOURCE_DIR}/user)
@@ -31,7 +31,7 @@ function(standin_library target folder name major exports)
 	file(GENERATE OUTPUT ${here}/${target}.map CONTENT "${exports}\n")
 	target_compile_options(${target} PRIVATE -fomit-frame-pointer)
 	target_link_options(${target} PRIVATE LINKER:--version-script=${here}/${target}.map
-		LINKER:-Bsymbolic-functions $<$<NOT:$<BOOL:${STACKFUSE_SANITIZE}>>:-s>)
+		LINKER:-Bsymbolic-functions ${strip})
 	target_link_libraries(${target} PUBLIC standin_headers Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
@@ -71,6 +71,11 @@ target_link_options(standin INTERFACE LINKER:--no-as-needed)
 add_library(standin_without_cupti INTERFACE)
 target_link_libraries(standin_without_cupti INTERFACE standin_runtime)
 
+add_subdirectory(replay)
+if(NOT STACKFUSE_TESTS)
+	return()
+endif()
+
 foreach(client null faulty witness)
 	add_library(${client}-client MODULE clients/${client}.c)
 	target_link_libraries(${client}-client PRIVATE standin_cupti13)
@@ -79,7 +84,7 @@ target_compile_options(witness-client PRIVATE -fno-omit-frame-pointer)
 add_executable(standin-exercise clients/exercise.c)
 target_link_libraries(standin-exercise PRIVATE standin_without_cupti)
 
-foreach(folder replay ../gpu-check ../workloads/gpu)
+foreach(folder ../gpu-check ../workloads/gpu)
 	if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 		get_filename_component(output ${here}/${folder} ABSOLUTE)
 		add_subdirectory(${folder} ${output})

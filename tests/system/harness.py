@@ -38,6 +38,15 @@ def stackfuse(*arguments, **options):
     return run(STACKFUSE, *arguments, **options)
 
 
+def conda_env(name, *packages):
+    """The folder of an environment with these conda-forge packages. It is made once, and kept."""
+    result = run(ROOT / "tools/conda-env", name, *packages, status=None, timeout=900)
+    if result.returncode == 3:
+        pytest.skip(result.stderr.strip())
+    assert result.returncode == 0, result.stderr
+    return Path(result.stdout.strip())
+
+
 @contextlib.contextmanager
 def started(*command, **options):
     """Runs a command in the background, and ends it and its descendants afterwards."""
