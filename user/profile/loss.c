@@ -56,6 +56,39 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 					"batches of device work could not be copied" },
 	[LOSS_GPU_LAUNCH_STACK] = { LOST_GPU, "gpu_launch_stack",
 				    "launch stacks met a full ring buffer or queue" },
+	[LOSS_GPU_BATCH_MALFORMED] = { LOST_GPU, "gpu_batch_malformed",
+				       "batches of device work were malformed, or in a later "
+				       "release's format" },
+	[LOSS_GPU_LAST_BATCH] = { LOST_GPU, "gpu_last_batch",
+				  "processes ended by a signal, exec or _exit, without sending "
+				  "their last device work" },
+	[LOSS_GPU_MISSED] = { LOST_GPU, "gpu_missed",
+			      "device operations were in batches that did not arrive" },
+	[LOSS_GPU_MISSED_NS] = { LOST_GPU, "gpu_missed_ns",
+				 "nanoseconds of device work were in batches that did not arrive" },
+	[LOSS_GPU_DROPPED] = { LOST_GPU, "gpu_dropped",
+			       "device operations were dropped by CUPTI for want of room" },
+	[LOSS_GPU_FOREIGN_BUFFER] = { LOST_GPU, "gpu_foreign_buffer",
+				      "buffers of device work belonged to another profiler, and "
+				      "were left alone" },
+	[LOSS_GPU_BROKEN_BUFFER] = { LOST_GPU, "gpu_broken_buffer",
+				     "buffers of device work could not be read to their end" },
+	[LOSS_GPU_NO_LAUNCH] = { LOST_GPU, "gpu_no_launch",
+				 "device operations have no known launch, and are under [no launch "
+				 "stack]" },
+	[LOSS_GPU_NO_WORK] = { LOST_GPU, "gpu_no_work",
+			       "launches have no device work: it was unfinished, lost, or captured "
+			       "in a graph" },
+	[LOSS_GPU_UNTIMED] = { LOST_GPU, "gpu_untimed",
+			       "device operations have no usable times, and count as taking none" },
+	[LOSS_GPU_MISPLACED] = { LOST_GPU, "gpu_misplaced",
+				 "device operations had impossible start times, and are placed "
+				 "where they arrived" },
+	[LOSS_GPU_NAME] = { LOST_GPU, "gpu_name",
+			    "names of kernels or ranges were left out, since their process has too "
+			    "many" },
+	[LOSS_GPU_RANGE] = { LOST_GPU, "gpu_range",
+			     "NVTX ranges were left out, since their thread had too many open" },
 };
 
 const struct loss_description *loss_describe(enum loss_cause cause)
