@@ -29,7 +29,7 @@ static __always_inline __u64 user_stack_pointer(struct task_struct *task)
 	return sp;
 }
 
-/* The collector runs this once, by hand, to tell the programs which namespace is its own. */
+/* The collector runs this once, by hand, so that both sides learn which namespaces it is in. */
 SEC("raw_tp")
 int learn_namespace(void)
 {
@@ -37,6 +37,7 @@ int learn_namespace(void)
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	struct upid *number;
 
+	learned_ns = bpf_ktime_get_ns();
 	namespace_level = BPF_CORE_READ(pid, level);
 	number = number_at(pid, namespace_level);
 	namespace_address = (__u64)BPF_CORE_READ(number, ns);

@@ -14,6 +14,7 @@ const volatile __u32 own_pids[2]; /* the profiler's processes, which stay out of
 
 __u32 namespace_level;
 __u64 namespace_address;
+__u64 learned_ns; /* when those two were set */
 __u64 counters[WIRE_COUNTERS];
 
 /*

@@ -16,6 +16,9 @@ enum {
 	REGISTER_PC = 16,
 	REGISTERS,
 	CALLEE_SAVED = 6,
+	/* A bit for each register that means something in a caller's frame. */
+	REGISTERS_KEPT = 1 << REGISTER_BX | 1 << REGISTER_FP | 1 << REGISTER_SP | 0xf << 12 |
+			 1 << REGISTER_PC,
 	LONGEST_CALL = 7,
 };
 

@@ -1,0 +1,1 @@
+stackfuse_layer(capture process programs Threads::Threads)

@@ -1,0 +1,317 @@
+#include "capture/capture.h"
+
+#include "base/clock.h"
+#include "capture/merge.h"
+#include "capture/requirements.h"
+
+#include <bpf/bpf.h>
+#include <programs.skel.h>
+#include <sys/epoll.h>
+#include <sys/sysinfo.h>
+
+#define MEGABYTE (UINT64_C(1) << 20)
+
+enum {
+	TASK_RING,
+	BATCH_RING,
+	FIRST_SAMPLE_RING,
+	RINGS = FIRST_SAMPLE_RING + WIRE_SAMPLE_RINGS,
+	CPUS_FOR_A_RING = 16,
+	USUAL_SNAPSHOT = 16384,
+};
+
+struct capture {
+	struct programs *programs;
+	struct ring rings[RINGS];
+	struct merge merge;
+	int epoll;
+	uint32_t rate_hz;
+	unsigned watched_cpus;
+	bool timers_run;
+	int64_t clock_offset_ns;
+};
+
+static struct bpf_map *ring_map(const struct capture *capture, size_t index)
+{
+	const __typeof__(capture->programs->maps) *maps = &capture->programs->maps;
+	struct bpf_map *in_order[RINGS] = { maps->task_ring, maps->batch_ring, maps->samples0,
+					    maps->samples1,  maps->samples2,   maps->samples3,
+					    maps->samples4,  maps->samples5,   maps->samples6,
+					    maps->samples7 };
+
+	return in_order[index];
+}
+
+static uint64_t power_of_two_from(uint64_t least)
+{
+	uint64_t power = 1;
+
+	while (power < least)
+		power *= 2;
+	return power;
+}
+
+/* By default a sample ring holds half a second of its CPUs' snapshots. */
+static void size_rings(struct capture *capture, const struct capture_options *options)
+{
+	__typeof__(capture->programs->rodata) settings = capture->programs->rodata;
+	uint64_t online = get_nprocs(), possible = capture->merge.cpu_count;
+	uint64_t count = MIN(howmany(online, CPUS_FOR_A_RING), WIRE_SAMPLE_RINGS);
+	uint64_t size = options->rate_hz * online * USUAL_SNAPSHOT / 2 / count;
+
+	size = MIN(MAX(size, 8 * MEGABYTE), 64 * MEGABYTE);
+	if (options->buffer_size)
+		size = MAX(options->buffer_size / count, MEGABYTE / 2);
+	settings->sample_ring_count = count;
+	settings->cpus_per_ring = howmany(possible, count);
+	settings->sample_ring_size = power_of_two_from(size);
+	settings->task_ring_size = 4 * MEGABYTE;
+	settings->batch_ring_size = options->gpu ? 8 * MEGABYTE : MACHINE_PAGE;
+
+	capture->merge.ring_count = FIRST_SAMPLE_RING + count;
+	bpf_map__set_max_entries(ring_map(capture, TASK_RING), settings->task_ring_size);
+	bpf_map__set_max_entries(ring_map(capture, BATCH_RING), settings->batch_ring_size);
+	for (size_t i = FIRST_SAMPLE_RING; i < capture->merge.ring_count; i++)
+		bpf_map__set_max_entries(ring_map(capture, i), settings->sample_ring_size);
+}
+
+static int load(struct capture *capture, const struct capture_options *options)
+{
+	struct programs *programs;
+
+	if (!options->verbose)
+		libbpf_set_print(NULL);
+	programs = capture->programs = programs__open();
+	if (!programs)
+		return -errno;
+	size_rings(capture, options);
+	programs->rodata->scope_is_all = options->all;
+	programs->rodata->time_samples = options->timed;
+	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
+	bpf_program__set_autoload(programs->progs.on_launch, options->gpu);
+	bpf_program__set_autoload(programs->progs.on_batch, options->gpu);
+	bpf_program__set_autoload(programs->progs.on_switch, options->gpu);
+	return programs__load(programs);
+}
+
+static int learn_namespaces(struct capture *capture)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	struct programs *programs = capture->programs;
+	uint64_t before_ns = clock_read_ns(CLOCK_MONOTONIC), after_ns, kernel_ns;
+	int result = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.learn_namespace), &run);
+
+	after_ns = clock_read_ns(CLOCK_MONOTONIC);
+	kernel_ns = programs->bss->learned_ns;
+	/* It errs towards the past, as a watermark must. */
+	if (kernel_ns < before_ns || kernel_ns > after_ns)
+		capture->clock_offset_ns = (int64_t)(kernel_ns - after_ns);
+	return result;
+}
+
+static int watch(const struct capture *capture, int fd)
+{
+	/* A ring stays readable for as long as it holds anything. */
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+	return epoll_ctl(capture->epoll, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+static int open_rings(struct capture *capture)
+{
+	int result = 0;
+
+	capture->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (capture->epoll < 0)
+		return -errno;
+	for (size_t i = 0; !result && i < capture->merge.ring_count; i++) {
+		const struct bpf_map *map = ring_map(capture, i);
+
+		result = ring_open(&capture->rings[i], bpf_map__fd(map), bpf_map__max_entries(map));
+		if (!result)
+			result = watch(capture, bpf_map__fd(map));
+	}
+	return result;
+}
+
+static int open_offline_cpus(struct capture *capture)
+{
+	size_t pages = capture->merge.cpu_count <= CPUS_FOR_A_RING ? 128 : 32;
+	int program = bpf_program__fd(capture->programs->progs.on_timer);
+
+	for (size_t i = 0; i < capture->merge.cpu_count; i++) {
+		struct cpu *cpu = &capture->merge.cpus[i];
+		int result;
+
+		if (cpu->page)
+			continue;
+		result = cpu_open(cpu, (int)i, pages, capture->rate_hz, program);
+		if (result == -ENODEV)
+			continue;
+		if (result < 0)
+			return result;
+		capture->watched_cpus++;
+		cpu_run_timer(cpu, capture->timers_run);
+		result = watch(capture, cpu->side_band);
+		if (result < 0)
+			return result;
+	}
+	return capture->watched_cpus ? 0 : -ENODEV;
+}
+
+static int refusal(struct error *error, int code, const char *action)
+{
+	const char *cure = "It needs Linux 5.15 or later. --verbose shows the kernel's reasons.";
+
+	if (code == -EMLINK)
+		return error_set(error, -EPERM,
+				 "cannot %s: the limit on locked memory is used up.\n"
+				 "Raise it with `ulimit -l`, or add CAP_IPC_LOCK.",
+				 action);
+	if (code == -EPERM || code == -EACCES || code == -ENOSYS)
+		cure = "A seccomp filter, a security module or the kernel's lockdown may forbid "
+		       "it.";
+	else if (code == -EMFILE)
+		cure = "Raise the limit with `ulimit -n`.";
+	else if (code == -ENOMEM)
+		cure = "Raise the memory limit, or lower --buffer-size.";
+	return error_set(error, code, "cannot %s: %s.\n%s", action, strerror(-code), cure);
+}
+
+static int start(struct capture *capture, const struct capture_options *options,
+		 struct error *error)
+{
+	struct merge *merge = &capture->merge;
+	int result = libbpf_num_possible_cpus();
+
+	if (result < 0)
+		return error_system(error, result, "cannot read /sys/devices/system/cpu/possible");
+	merge->rings = capture->rings;
+	merge->cpus = calloc(result, sizeof(*merge->cpus));
+	merge->heap = calloc(result + RINGS, sizeof(*merge->heap));
+	if (!merge->cpus || !merge->heap)
+		return error_no_memory(error);
+	while (merge->cpu_count < (size_t)result)
+		merge->cpus[merge->cpu_count++] = CPU_CLOSED;
+
+	if ((result = load(capture, options)) || (result = learn_namespaces(capture)))
+		return refusal(error, result, "load the BPF programs");
+	if ((result = open_rings(capture)))
+		return refusal(error, result, "map the ring buffers");
+	if ((result = open_offline_cpus(capture)))
+		return refusal(error, result, "open the perf events");
+	if ((result = programs__attach(capture->programs)))
+		return refusal(error, result, "attach the BPF programs");
+	return 0;
+}
+
+int capture_new(const struct capture_options *options, struct capture **capture,
+		struct error *error)
+{
+	int result = requirements_check(error);
+	struct capture *made;
+
+	if (result < 0)
+		return result;
+	made = calloc(1, sizeof(*made));
+	if (!made)
+		return error_no_memory(error);
+	made->epoll = -1;
+	made->rate_hz = options->rate_hz;
+	result = start(made, options, error);
+	if (result < 0)
+		capture_free(made);
+	else
+		*capture = made;
+	return result;
+}
+
+void capture_free(struct capture *capture)
+{
+	if (!capture)
+		return;
+	for (size_t i = 0; i < capture->merge.cpu_count; i++)
+		cpu_close(&capture->merge.cpus[i]);
+	for (size_t i = 0; i < RINGS; i++)
+		ring_close(&capture->rings[i]);
+	cleanup_close(&capture->epoll);
+	programs__destroy(capture->programs);
+	free(capture->merge.cpus);
+	free(capture->merge.heap);
+	free(capture);
+}
+
+int capture_add_process(struct capture *capture, uint32_t pid, enum wire_scope scope)
+{
+	uint32_t value = scope;
+
+	return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.processes), &pid, &value,
+				   BPF_ANY);
+}
+
+void capture_run_timers(struct capture *capture, bool run)
+{
+	capture->timers_run = run;
+	for (size_t i = 0; i < capture->merge.cpu_count; i++)
+		cpu_run_timer(&capture->merge.cpus[i], run);
+}
+
+int capture_fd(const struct capture *capture)
+{
+	return capture->epoll;
+}
+
+uint64_t capture_now_ns(const struct capture *capture)
+{
+	return clock_read_ns(CLOCK_MONOTONIC) + capture->clock_offset_ns;
+}
+
+bool capture_drain(struct capture *capture, uint64_t time_ns, const struct capture_handler *handler)
+{
+	struct epoll_event events[64];
+
+	epoll_wait(capture->epoll, events, ARRAY_SIZE(events), 0);
+	return merge_deliver(&capture->merge, time_ns, handler);
+}
+
+unsigned capture_check_cpus(struct capture *capture)
+{
+	unsigned before;
+
+	for (size_t i = 0; i < capture->merge.cpu_count; i++) {
+		struct cpu *cpu = &capture->merge.cpus[i];
+
+		if (cpu->page && !cpu_is_alive(cpu)) {
+			cpu_close(cpu);
+			capture->watched_cpus--;
+		}
+	}
+	before = capture->watched_cpus;
+	if (before < (unsigned)get_nprocs())
+		open_offline_cpus(capture);
+	return capture->watched_cpus - before;
+}
+
+unsigned capture_cpu_count(const struct capture *capture)
+{
+	return capture->watched_cpus;
+}
+
+uint64_t capture_counter(const struct capture *capture, enum wire_counter counter)
+{
+	return __atomic_load_n(&capture->programs->bss->counters[counter], __ATOMIC_RELAXED);
+}
+
+void capture_learn_stack_top(struct capture *capture, const struct wire_snapshot *snapshot,
+			     uint64_t stack_top)
+{
+	struct wire_thread thread = { stack_top, snapshot->header.task.exec_id };
+
+	bpf_map_update_elem(bpf_map__fd(capture->programs->maps.threads), &snapshot->thread_key,
+			    &thread, BPF_EXIST);
+}
+
+struct programs *capture_programs(const struct capture *capture)
+{
+	return capture->programs;
+}

@@ -1,0 +1,24 @@
+/* What recording needs of the machine and of our privileges, and how to mend what is missing. */
+#pragma once
+
+#include "base/error.h"
+
+struct requirement {
+	const char *name;
+	bool (*is_met)(void);
+	bool essential;
+	const char *lack; /* what is wrong, and what follows from it */
+	const char *cure;
+};
+
+/* The essential ones come first. The list ends with a NULL name. */
+extern const struct requirement requirements[];
+
+/* Describes the first essential requirement that is not met, and returns -EPERM; or returns 0. */
+int requirements_check(struct error *error);
+
+/* Whether we hold the capabilities that loading the programs takes. */
+bool requirements_are_privileged(void);
+
+/* The highest sampling rate that the kernel allows at present. */
+uint32_t requirements_highest_rate(void);

@@ -1,0 +1,1 @@
+stackfuse_layer(unwind binary)

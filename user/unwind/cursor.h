@@ -1,0 +1,47 @@
+/* The registers of one frame, and the copied memory that they point into. */
+#pragma once
+
+#include "unwind/unwind.h"
+
+#include <string.h>
+
+struct cursor {
+	const struct wire_snapshot *snapshot;
+	uint64_t values[REGISTERS];
+	uint32_t known; /* a bit for each register */
+	uint32_t saved; /* for these, `values` has the address of a slot that is read on demand */
+	bool exact;	/* the PC is where it was interrupted, not a return address */
+	enum unwind_end failure; /* of the latest read that failed */
+};
+
+/* The innermost frame. It is in x86_64.c. */
+void cursor_start(struct cursor *cursor, const struct wire_snapshot *snapshot);
+
+/* Reads at most eight bytes, from any span. */
+bool cursor_read_bytes(struct cursor *cursor, uint64_t address, size_t size, uint64_t *value);
+
+static inline bool cursor_read(struct cursor *cursor, uint64_t address, uint64_t *value)
+{
+	const struct wire_span *span = &cursor->snapshot->spans[0];
+	uint64_t offset = address - span->address;
+
+	if (offset >= span->size || span->size - offset < sizeof(*value) || span->missing_pages)
+		return cursor_read_bytes(cursor, address, sizeof(*value), value);
+	memcpy(value, cursor->snapshot->bytes + offset, sizeof(*value));
+	return true;
+}
+
+static inline bool cursor_register(struct cursor *cursor, uint64_t number, uint64_t *value)
+{
+	if (number >= REGISTERS || !(cursor->known >> number & 1)) {
+		cursor->failure = UNWIND_BAD_RULE;
+		return false;
+	}
+	if (cursor->saved >> number & 1)
+		return cursor_read(cursor, cursor->values[number], value);
+	*value = cursor->values[number];
+	return true;
+}
+
+/* Moves to the caller, by a rule that is simple or general. Returns UNWIND_GOING if it could. */
+enum unwind_end cursor_step(struct cursor *cursor, const struct rule *rule);

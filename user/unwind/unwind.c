@@ -1,0 +1,101 @@
+#include "unwind/unwind.h"
+
+#include "unwind/cursor.h"
+
+enum {
+	/* An entry point has nothing on the stack but a few words of arguments and padding. */
+	ENTRY_FRAME_MOST = 64
+};
+
+struct walk {
+	struct cursor cursor;
+	const struct unwind_source *source;
+	struct unwind_code code; /* of the latest frame */
+	struct unwind_result *result;
+};
+
+static bool is_at_top(const struct cursor *cursor)
+{
+	const struct wire_snapshot *snapshot = cursor->snapshot;
+
+	return snapshot->stack_top && !(snapshot->flags & WIRE_TOP_GUESSED) &&
+	       cursor->values[REGISTER_SP] + ENTRY_FRAME_MOST >= snapshot->stack_top;
+}
+
+/* Runtimes end a stack that they made with a return address of 0. Elsewhere a 0 is a wrong turn. */
+static enum unwind_end end_at_zero(const struct cursor *cursor)
+{
+	const struct wire_snapshot *snapshot = cursor->snapshot;
+
+	return !snapshot->stack_top || (snapshot->flags & WIRE_TOP_GUESSED) || is_at_top(cursor)
+		       ? UNWIND_WHOLE
+		       : UNWIND_BAD_RULE;
+}
+
+/* The entry points of loaders and of musl have no CFI. */
+static enum unwind_end end_without_rule(const struct cursor *cursor, const struct binary *binary)
+{
+	if (is_at_top(cursor))
+		return UNWIND_WHOLE;
+	if (cursor->snapshot->flags & WIRE_SHRUNK)
+		return UNWIND_SHRUNK;
+	return binary && (!binary->elf || binary->changed) ? UNWIND_NO_FILE : UNWIND_NO_RULE;
+}
+
+static void add_frame(struct walk *walk, struct unwind_frame frame)
+{
+	walk->result->frames[walk->result->count++] = frame;
+}
+
+/* Adds the cursor's frame, and moves to its caller. */
+static enum unwind_end advance(struct walk *walk)
+{
+	struct cursor *cursor = &walk->cursor;
+	struct unwind_code *code = &walk->code;
+	uint64_t address = cursor->values[REGISTER_PC] - !cursor->exact;
+	struct site *site;
+
+	if (walk->result->count == UNWIND_MOST_FRAMES)
+		return UNWIND_TOO_DEEP;
+	if (address - code->start >= code->end - code->start &&
+	    !walk->source->find_code(walk->source->context, address, code)) {
+		if (walk->result->count)
+			return cursor->values[REGISTER_PC] ? UNWIND_NO_MAPPING
+							   : end_at_zero(cursor);
+		add_frame(walk, (struct unwind_frame){ UNWIND_UNMAPPED, .address = address });
+		return UNWIND_NO_MAPPING;
+	}
+	if (!code->binary) {
+		add_frame(walk, (struct unwind_frame){ UNWIND_ANONYMOUS, .address = address });
+		return end_without_rule(cursor, NULL);
+	}
+	site = site_get(code->binary, address - code->start + code->offset);
+	if (!site)
+		return UNWIND_NO_FILE;
+	add_frame(walk, (struct unwind_frame){ UNWIND_SITE, .site = site });
+	if (site->rule.kind == RULE_ENTRY)
+		return UNWIND_WHOLE;
+	if (site->rule.kind == RULE_NONE)
+		return end_without_rule(cursor, code->binary);
+	return cursor_step(cursor, &site->rule);
+}
+
+void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *source,
+	    struct unwind_result *result)
+{
+	struct walk walk = { .source = source, .result = result };
+
+	result->count = 0;
+	cursor_start(&walk.cursor, snapshot);
+	if (snapshot->flags & WIRE_NO_USER) {
+		result->end = snapshot->flags & WIRE_SHRUNK ? UNWIND_SHRUNK : UNWIND_WHOLE;
+	} else if (MACHINE_IS_32_BIT(&snapshot->registers)) {
+		advance(&walk);
+		result->end = UNWIND_32_BIT;
+	} else {
+		do
+			result->end = advance(&walk);
+		while (result->end == UNWIND_GOING);
+	}
+	result->last_sp = walk.cursor.values[REGISTER_SP];
+}

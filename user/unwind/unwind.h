@@ -1,0 +1,61 @@
+/* Turns a snapshot into frames. It does no I/O: the caller says what is mapped where. */
+#pragma once
+
+#include "binary/site.h"
+#include "bpf/wire.h"
+
+enum {
+	UNWIND_MOST_FRAMES = 4096
+};
+
+struct unwind_code {
+	uint64_t start, end, offset;
+	struct binary *binary; /* NULL for anonymous memory */
+};
+
+struct unwind_source {
+	/* False if no code is mapped at the address. */
+	bool (*find_code)(void *context, uint64_t address, struct unwind_code *code);
+	void *context;
+};
+
+enum unwind_frame_kind {
+	UNWIND_SITE,	  /* in a file */
+	UNWIND_ANONYMOUS, /* in code that has no file */
+	UNWIND_UNMAPPED,  /* only ever the innermost frame */
+};
+
+struct unwind_frame {
+	enum unwind_frame_kind kind;
+	union {
+		struct site *site;
+		uint64_t address;
+	};
+};
+
+/* Why a walk ended. */
+enum unwind_end {
+	UNWIND_GOING, /* it has not */
+	UNWIND_WHOLE,
+	UNWIND_SHRUNK,
+	UNWIND_TOO_LARGE,
+	UNWIND_TOO_DEEP,
+	UNWIND_UNREADABLE,
+	UNWIND_ELSEWHERE,
+	UNWIND_NO_MAPPING,
+	UNWIND_NO_FILE,
+	UNWIND_NO_RULE,
+	UNWIND_BAD_RULE,
+	UNWIND_32_BIT,
+	UNWIND_ENDS
+};
+
+struct unwind_result {
+	enum unwind_end end;
+	uint64_t last_sp; /* of the outermost frame */
+	size_t count;
+	struct unwind_frame frames[UNWIND_MOST_FRAMES]; /* innermost first */
+};
+
+void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *source,
+	    struct unwind_result *result);
