@@ -36,7 +36,8 @@ function(standin_library target folder name major exports)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS driver/*.c)
-standin_library(standin_cuda . cuda 1 "{ global: *; };" ${sources})
+standin_library(standin_cuda . cuda 1 "{ global: *; };" ${sources}
+	${PROJECT_SOURCE_DIR}/user/base/array.c)
 target_link_options(standin_cuda PRIVATE LINKER:-z,nodelete)
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.c)

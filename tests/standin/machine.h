@@ -135,6 +135,13 @@ CUuuid machine_device_uuid(uint32_t device);
 /* Runs the work that this thread has described, for the call that it is in. */
 CUresult machine_submit(enum submit_flags flags);
 
+/* For programs that nvcc compiled: their kernels, their graphs, and the work of the call at hand.
+ */
+void machine_add_kernel(const void *handle, const char *name);
+void machine_begin_capture(void);
+void *machine_end_capture(void);
+void machine_read_work(void);
+
 /* When the work now queued on a stream will be done: never before now. */
 uint64_t machine_stream_idle_ns(uint32_t device, uint32_t stream);
 void machine_sleep_until(uint64_t time_ns);

@@ -114,6 +114,8 @@ CUresult machine_submit(enum submit_flags flags)
 {
 	if (!machine.started || machine_forked())
 		return CUDA_ERROR_NOT_INITIALIZED;
+	if (!machine_thread.operations)
+		machine_read_work();
 
 	uint64_t launch = machine_count(launches, 1) + 1;
 	bool fails = strikes(machine.modes.fail_every, launch);
