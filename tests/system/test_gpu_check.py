@@ -1,0 +1,100 @@
+"""tools/gpu-check, on the stand-in: its answers follow the modes, and its comparisons can fail."""
+import os
+import re
+import shlex
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, conda_env, run
+
+GPU_CHECK = ROOT / "tools/gpu-check"
+
+pytestmark = pytest.mark.skipif(not (BUILD / "tests/gpu-check/measure").exists(),
+                                reason="built without CUDA 13 and nvcc")
+
+
+def check(*arguments, modes="", status=0, program=GPU_CHECK, **variables):
+    environment = dict(os.environ, STANDIN_MODES=modes, **variables)
+    return run(program, "--standin", "--quick", "-o", "out", *arguments, env=environment,
+               status=status).stdout
+
+
+@pytest.fixture
+def with_torch():
+    python = conda_env("torch", "python=3.12", "pytorch-cpu") / "bin/python"
+    command = shlex.join([str(python), str(ROOT / "tests/gpu-check/python_on_standin.py")])
+    Path("python").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    Path("python").chmod(0o755)
+    return "--python=./python"
+
+
+@pytest.mark.parametrize("question, modes, answer", [
+    ("declining", "", "it unloads the library, and the program runs on"),
+    ("chevrons", "chevrons=505", "  __cudaLaunchKernel (505)\n"),
+    ("chevrons", "chevrons=211", "  cudaLaunchKernel (211)\n"),
+    ("chevrons", "chevrons=1", "  __cudaLaunchKernel (505) around cudaLaunchKernel (211)\n"),
+    ("nesting", "", "every callback: yes;"),
+    ("nesting", "nested_ids=1", "only: no; the record has the id of cuLaunchKernel (307)\n"),
+    ("nesting", "nested_ids=2", "only: no; the record has the id of __cudaLaunchKernel (505)\n"),
+    ("graph-leak", "", "only: no; 20000 records of 20000, 0 without times, 0 MiB"),
+    ("graph-leak", "zero_time_every=1000", "only: yes; 20000 records of 20000, 20 without times"),
+    ("graph-leak", "drop_every=1000", "only: yes; 19980 records of 20000"),
+    ("unloading", "", "  yes\n"),
+    ("unloading", "early_records", "the record came before the module had gone"),
+    ("exiting", "", "yes: it returned 0, with 10 timed records of 10"),
+    ("exiting", "zero_time_every=2", "no: it returned 0, with 5 timed records of 10"),
+    ("wrapping", "first_id=4292000000", "had 4294967295, then 1\n  400 of 400 records match"),
+    ("wrapping", "zero_id_every=4", "300 of 400 records match a launch; 100 have id 0"),
+])
+def test_answer_follows_what_the_standin_does(question, modes, answer):
+    report = check(question, modes=modes)
+    assert answer in report and report.endswith("\n1 answered\n")
+    assert "says nothing about real hardware" in report
+    assert Path("out/report.txt").read_text() == report
+
+
+def test_takeover_by_the_torch_profiler_is_seen(with_torch):
+    lines = {line.split(":")[0].strip(): line for line in check("takeover", with_torch).split("\n")}
+    assert " 0 kernel records" not in lines["before"] and "the usual clock" in lines["before"]
+    assert " 0 kernel records" in lines["after"] and "another clock" in lines["after"]
+
+
+def test_what_cannot_run_is_not_counted_as_passed():
+    report = check("wrapping", "takeover", "chevrons", "--wrap-seconds=1",
+                   "--python=/usr/bin/python3", modes="first_id=1", status=3)
+    assert "raise --wrap-seconds" in report and "not run: no PyTorch" in report
+    assert report.endswith("\n1 answered, 2 not run\n")
+
+
+def test_refused_subscription_fails_the_check():
+    assert "returned 39" in check("chevrons", modes="refuse", status=1)
+
+
+def test_machine_without_a_gpu_is_told_what_is_missing():
+    result = run(GPU_CHECK, "--standin", "-o", "out", status=1,
+                 env=dict(os.environ, STANDIN_MODES="devices=0"))
+    assert "CUDA does not work here" in result.stderr and "driver error 100" in result.stderr
+
+
+def test_wrong_usage_is_refused():
+    assert "no check called evnts" in run(GPU_CHECK, "evnts", status=2).stderr
+    assert "No such file" in run(GPU_CHECK, "--pack", "absent/bundle", status=1).stderr
+    unbuilt = dict(os.environ, STACKFUSE_BUILD="nowhere")
+    assert "tools/build --tests" in run(GPU_CHECK, status=1, env=unbuilt).stderr
+
+
+def test_bundle_is_small_and_runs_from_where_it_is_unpacked():
+    run(GPU_CHECK, "--pack", "bundle.tar.gz")
+    with tarfile.open("bundle.tar.gz") as archive:
+        assert sum(member.size for member in archive) < 64 << 20
+    Path("a folder").mkdir()
+    run("tar", "xf", "bundle.tar.gz", "-C", "a folder")
+    bundle = Path("a folder/stackfuse-gpu-check").resolve()
+    check("chevrons", program=bundle / "tools/gpu-check", LD_DEBUG="libs", LD_DEBUG_OUTPUT="libs")
+    loaded = "".join(path.read_text() for path in Path().glob("libs.*"))
+    assert f"calling init: {bundle}" in loaded and f"calling init: {BUILD}" not in loaded
+    loaded = run(bundle / "build/stackfuse", "--help", env={"LD_DEBUG": "libs"}).stderr
+    sqlite = re.findall(r"calling init: (.*libsqlite3.*)", loaded)
+    assert sqlite and all(path.startswith(str(bundle)) for path in sqlite)
