@@ -20,7 +20,7 @@ struct attachment {
 	size_t count;
 	pthread_t thread;
 	sem_t leave;
-	bool leaving;
+	bool started, leaving;
 	atomic_int result;
 	atomic_bool done;
 };
@@ -75,7 +75,7 @@ static void *hold(void *argument)
 	struct attachment *attachment = argument;
 
 	attachment->result = attach(attachment);
-	close(attachment->fd);
+	close(take_fd(&attachment->fd));
 	while (!attachment->result && sem_wait(&attachment->leave) < 0)
 		continue;
 	while (attachment->count)
@@ -98,13 +98,20 @@ int attachment_new(const struct capture *capture, uint32_t pid, struct binary *s
 	result = find_probes(made, capture_programs(capture), shim, stacks);
 	if (!result && (made->fd = fcntl(shim->fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		result = -errno;
-	if (!result && (result = -pthread_create(&made->thread, NULL, hold, made)))
-		close(made->fd);
 	if (result)
 		free(made);
 	else
 		*attachment = made;
 	return result;
+}
+
+void attachment_start(struct attachment *attachment)
+{
+	int result = pthread_create(&attachment->thread, NULL, hold, attachment);
+
+	attachment->started = !result;
+	if (result)
+		attachment->result = -result;
 }
 
 int attachment_result(const struct attachment *attachment)
@@ -117,7 +124,7 @@ bool attachment_detach(struct attachment *attachment)
 	if (!attachment->leaving)
 		sem_post(&attachment->leave);
 	attachment->leaving = true;
-	return attachment->done;
+	return attachment->done || !attachment->started;
 }
 
 void attachment_free(struct attachment *attachment)
@@ -125,7 +132,9 @@ void attachment_free(struct attachment *attachment)
 	if (!attachment)
 		return;
 	attachment_detach(attachment);
-	pthread_join(attachment->thread, NULL);
+	if (attachment->started)
+		pthread_join(attachment->thread, NULL);
+	cleanup_close(&attachment->fd);
 	sem_destroy(&attachment->leave);
 	free(attachment);
 }

@@ -16,6 +16,9 @@ struct attachment;
 int attachment_new(const struct capture *capture, uint32_t pid, struct binary *shim,
 		   unsigned stacks, struct attachment **attachment);
 
+/* Starts to attach. */
+void attachment_start(struct attachment *attachment);
+
 /* 0 once it is attached, -EINPROGRESS before, or why it failed. */
 int attachment_result(const struct attachment *attachment);
 

@@ -54,6 +54,7 @@ static enum unwind_end advance(struct walk *walk)
 	struct unwind_code *code = &walk->code;
 	uint64_t address = cursor->values[REGISTER_PC] - !cursor->exact;
 	struct site *site;
+	size_t known_sites;
 
 	if (walk->result->count == UNWIND_MOST_FRAMES)
 		return UNWIND_TOO_DEEP;
@@ -69,7 +70,9 @@ static enum unwind_end advance(struct walk *walk)
 		add_frame(walk, (struct unwind_frame){ UNWIND_ANONYMOUS, .address = address });
 		return end_without_rule(cursor, NULL);
 	}
+	known_sites = code->binary->sites.count;
 	site = site_get(code->binary, address - code->start + code->offset);
+	walk->result->new_sites += code->binary->sites.count - known_sites;
 	if (!site)
 		return UNWIND_NO_FILE;
 	add_frame(walk, (struct unwind_frame){ UNWIND_SITE, .site = site });
@@ -85,7 +88,7 @@ void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *so
 {
 	struct walk walk = { .source = source, .result = result };
 
-	result->count = 0;
+	result->count = result->new_sites = 0;
 	cursor_start(&walk.cursor, snapshot);
 	if (snapshot->flags & WIRE_NO_USER) {
 		result->end = snapshot->flags & WIRE_SHRUNK ? UNWIND_SHRUNK : UNWIND_WHOLE;

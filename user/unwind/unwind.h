@@ -53,6 +53,7 @@ enum unwind_end {
 struct unwind_result {
 	enum unwind_end end;
 	uint64_t last_sp; /* of the outermost frame */
+	size_t new_sites; /* whose rules had to be read from their files */
 	size_t count;
 	struct unwind_frame frames[UNWIND_MOST_FRAMES]; /* innermost first */
 };

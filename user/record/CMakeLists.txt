@@ -1,0 +1,1 @@
+stackfuse_layer(record capture unwind profile gpu)

@@ -1,0 +1,128 @@
+#include "record/gpu_process.h"
+
+#include "base/clock.h"
+#include "gpu/session.h"
+
+/* A thread's launches are reported after it has made them, and it may be gone by then. */
+#define THREAD_KEPT_NS (10 * NS_PER_SECOND)
+
+struct gpu_thread {
+	uint32_t tid;
+	uint32_t id; /* in the recording; 0 until it is needed */
+	uint64_t ended_ns;
+	char name[WIRE_NAME_SIZE];
+};
+
+struct gpu_process {
+	struct profile_writer *writer;
+	const struct subject *subject;
+	const struct voice *voice;
+	struct gpu_session *session;
+	char name[WIRE_NAME_SIZE];
+	struct hash_map threads; /* by inner ID */
+};
+
+static uint32_t find_thread(void *context, uint32_t inner_tid)
+{
+	struct gpu_process *process = context;
+	struct gpu_thread *thread = hash_map_get_pointer(&process->threads, inner_tid);
+	struct profile_thread row = { process->subject->id, 0, process->name, process->name };
+
+	if (!thread)
+		return profile_writer_thread(process->writer, &row);
+	row.tid = thread->tid;
+	row.name = thread->name;
+	if (!thread->id)
+		thread->id = profile_writer_thread(process->writer, &row);
+	return thread->id;
+}
+
+static void warn(void *context, const char *message)
+{
+	const struct gpu_process *process = context;
+
+	process->voice->say(process->voice->context, message);
+}
+
+struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct subject *subject,
+				    const struct voice *voice)
+{
+	struct gpu_process *process = malloc(sizeof(*process));
+
+	if (!process)
+		return NULL;
+	*process = (struct gpu_process){ .writer = writer, .subject = subject, .voice = voice };
+	process->session = gpu_session_new(writer, &(struct gpu_source){ .pid = subject->labels.pid,
+									 .find_thread = find_thread,
+									 .warn = warn,
+									 .context = process });
+	if (process->session)
+		return process;
+	free(process);
+	return NULL;
+}
+
+void gpu_process_free(struct gpu_process *process)
+{
+	if (!process)
+		return;
+	gpu_session_free(process->session);
+	hash_map_for_each(&process->threads, slot)
+		free(slot->pointer);
+	hash_map_clear(&process->threads);
+	free(process);
+}
+
+struct gpu_session *gpu_process_session(const struct gpu_process *process)
+{
+	return process->session;
+}
+
+void gpu_process_see_thread(struct gpu_process *process, const struct wire_task *task)
+{
+	struct gpu_thread *thread = hash_map_get_pointer(&process->threads, task->inner_tid);
+
+	if (strcmp(process->name, task->process_name) != 0) {
+		memcpy(process->name, task->process_name, WIRE_NAME_SIZE);
+		hash_map_for_each(&process->threads, slot)
+			((struct gpu_thread *)slot->pointer)->id = 0;
+	}
+	if (!thread) {
+		thread = calloc(1, sizeof(*thread));
+		if (!thread || !hash_map_put_pointer(&process->threads, task->inner_tid, thread)) {
+			free(thread);
+			return;
+		}
+	}
+	if (thread->tid != task->tid || thread->ended_ns || strcmp(thread->name, task->name) != 0) {
+		*thread = (struct gpu_thread){ .tid = task->tid };
+		memcpy(thread->name, task->name, WIRE_NAME_SIZE);
+	}
+}
+
+void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uint64_t time_ns)
+{
+	struct gpu_thread *thread = hash_map_get_pointer(&process->threads, inner_tid);
+
+	if (thread)
+		thread->ended_ns = time_ns;
+}
+
+void gpu_process_expire(struct gpu_process *process, uint64_t time_ns)
+{
+	ARRAY(uint64_t) gone = { 0 };
+
+	gpu_session_expire(process->session, time_ns);
+	hash_map_for_each(&process->threads, slot) {
+		const struct gpu_thread *thread = slot->pointer;
+
+		if (thread->ended_ns && thread->ended_ns + THREAD_KEPT_NS < time_ns &&
+		    !array_push(&gone, slot->key))
+			break;
+	}
+	for (size_t i = 0; i < gone.count; i++) {
+		free(hash_map_get_pointer(&process->threads, gone.items[i]));
+		hash_map_remove(&process->threads, gone.items[i]);
+	}
+	free(gone.items);
+}

@@ -1,0 +1,22 @@
+/* The storing thread's side of a process with a shim: its session, and who its threads are. */
+#pragma once
+
+#include "profile/writer.h"
+#include "record/message.h"
+#include "record/voice.h"
+
+struct gpu_process;
+
+/* `subject` has its ID. It and `voice` outlive the result. */
+struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct subject *subject,
+				    const struct voice *voice);
+void gpu_process_free(struct gpu_process *process);
+
+struct gpu_session *gpu_process_session(const struct gpu_process *process);
+
+/* A shim knows threads only by their IDs in its own namespace. */
+void gpu_process_see_thread(struct gpu_process *process, const struct wire_task *task);
+void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uint64_t time_ns);
+
+/* Call about once a second. */
+void gpu_process_expire(struct gpu_process *process, uint64_t time_ns);

@@ -1,0 +1,267 @@
+#include "record/gpu_watch.h"
+
+#include "bpf/probes.h"
+#include "capture/probe.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#define INJECTION "CUDA_INJECTION64_PATH"
+
+enum {
+	MOST_WARNINGS = 8
+};
+
+struct watched {
+	struct process *process;
+	struct attachment *attachment; /* NULL if only the driver has been seen */
+	bool settled;		       /* there is nothing more to tell the user */
+};
+
+struct gpu_watch {
+	const struct capture *capture;
+	struct outbox *outbox;
+	struct gpu_options options;
+	bool started;
+	struct hash_map processes; /* struct watched, by the address of its process */
+	ARRAY(struct attachment *) leaving;
+	bool unsettled;
+	unsigned warnings;
+};
+
+struct gpu_watch *gpu_watch_new(const struct capture *capture, struct outbox *outbox,
+				const struct gpu_options *options)
+{
+	struct gpu_watch *watch = malloc(sizeof(*watch));
+
+	if (watch)
+		*watch = (struct gpu_watch){ .capture = capture, .outbox = outbox, .options = *options };
+	return watch;
+}
+
+void gpu_watch_free(struct gpu_watch *watch)
+{
+	if (!watch)
+		return;
+	for (size_t i = 0; i < watch->leaving.count; i++)
+		attachment_free(watch->leaving.items[i]);
+	free(watch->leaving.items);
+	hash_map_clear(&watch->processes);
+	free(watch);
+}
+
+static struct watched *find(const struct gpu_watch *watch, const struct process *process)
+{
+	return hash_map_get_pointer(&watch->processes, (uintptr_t)process);
+}
+
+static struct watched *find_or_add(struct gpu_watch *watch, struct process *process)
+{
+	struct watched *watched = find(watch, process);
+
+	watch->unsettled = true;
+	if (watched)
+		return watched;
+	watched = calloc(1, sizeof(*watched));
+	if (!watched || !hash_map_put_pointer(&watch->processes, (uintptr_t)process, watched)) {
+		outbox_lose(watch->outbox, LOSS_NO_MEMORY, 1);
+		free(watched);
+		return NULL;
+	}
+	watched->process = process;
+	return watched;
+}
+
+void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
+			  const struct wire_task *task)
+{
+	const struct watched *watched = find(watch, process);
+
+	if (watched && watched->attachment && watch->started)
+		outbox_add_about(watch->outbox, kind, process, task, sizeof(struct task_message));
+}
+
+/* Threads that start later are announced, so between them the two cover every launch. */
+static void list_threads(struct gpu_watch *watch, struct process *process)
+{
+	struct wire_task task = { .pid = process->pid };
+	struct id_list tids = { 0 };
+	struct procfs_thread thread;
+
+	if (!procfs_read_thread(process->pid, &thread))
+		return;
+	if (!process->inner_pid)
+		process->inner_pid = thread.inner_tid;
+	memcpy(task.process_name, thread.name, WIRE_NAME_SIZE);
+	procfs_list_threads(process->pid, &tids);
+	for (size_t i = 0; i < tids.ids.count; i++) {
+		task.tid = tids.ids.items[i];
+		if (!procfs_read_thread(task.tid, &thread))
+			continue;
+		task.inner_tid = thread.inner_tid;
+		memcpy(task.name, thread.name, WIRE_NAME_SIZE);
+		gpu_watch_see_thread(watch, MESSAGE_THREAD, process, &task);
+	}
+	free(tids.ids.items);
+}
+
+static void start(struct gpu_watch *watch, const struct watched *watched)
+{
+	if (!watch->started || !watched->attachment)
+		return;
+	list_threads(watch, watched->process);
+	attachment_start(watched->attachment);
+}
+
+void gpu_watch_start(struct gpu_watch *watch)
+{
+	watch->started = true;
+	hash_map_for_each(&watch->processes, slot)
+		start(watch, slot->pointer);
+}
+
+static bool may_warn(struct gpu_watch *watch)
+{
+	if (++watch->warnings == MOST_WARNINGS + 1)
+		outbox_warn(watch->outbox, "The GPU work of further processes is not recorded either.");
+	return watch->warnings <= MOST_WARNINGS;
+}
+
+static void warn_unattached(struct gpu_watch *watch, const struct process *process, int code)
+{
+	const char *cause = strerror(-code);
+
+	if (code == -EACCES || code == -EPERM)
+		cause = "the kernel wants CAP_SYS_ADMIN for that";
+	else if (code == -EINVAL)
+		cause = "its probes are damaged";
+	if (code != -ESRCH && may_warn(watch))
+		outbox_warn(watch->outbox,
+			    "The GPU work of PID %u is not recorded: cannot attach to its shim: %s.",
+			    process->pid, cause);
+}
+
+static void try_shim(struct gpu_watch *watch, struct process *process, struct binary *binary)
+{
+	struct watched *watched = find(watch, process);
+	struct attachment *attachment;
+	int result;
+
+	if (watched && watched->attachment)
+		return;
+	result = attachment_new(watch->capture, process->pid, binary, watch->options.stacks,
+				&attachment);
+	if (result < 0) {
+		if (result != -ENOENT)
+			warn_unattached(watch, process, result);
+		return;
+	}
+	watched = find_or_add(watch, process);
+	if (!watched) {
+		attachment_free(attachment);
+		return;
+	}
+	*watched = (struct watched){ .process = process, .attachment = attachment };
+	start(watch, watched);
+}
+
+void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct mapping *mapping)
+{
+	const char *name = path_name(mapping->file->path);
+
+	if (process->ended)
+		return;
+	if (starts_with(name, "libcuda.so"))
+		find_or_add(watch, process);
+	else if (mapping->file->binary)
+		try_shim(watch, process, mapping->file->binary);
+	else if (strstr(name, "stackfuse"))
+		process_open(process, mapping); /* which brings us back here */
+}
+
+void gpu_watch_drop(struct gpu_watch *watch, const struct process *process)
+{
+	struct watched *watched = find(watch, process);
+
+	if (!watched)
+		return;
+	if (watched->attachment && (attachment_detach(watched->attachment) ||
+				    !array_push(&watch->leaving, watched->attachment)))
+		attachment_free(watched->attachment);
+	hash_map_remove(&watch->processes, (uintptr_t)process);
+	free(watched);
+}
+
+/* Why the driver will not load a shim, or NULL. It loads one only once CUDA is first used. */
+static const char *why_no_shim(const struct process *process)
+{
+	size_t size = 0;
+	AUTO_FREE char *environment = process_read_environment(process, &size);
+	const char *path = procfs_find_variable(environment, size, INJECTION);
+	char inside[PATH_MAX];
+
+	if (!environment || !size)
+		return NULL;
+	if (!path || !path[0])
+		return INJECTION " is not set";
+	if (!strstr(path_name(path), "stackfuse"))
+		return INJECTION " names another tool";
+	snprintf(inside, sizeof(inside), "/proc/%u/root/%s", process->pid, path);
+	if (path[0] == '/' && faccessat(AT_FDCWD, inside, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+	    errno == ENOENT && procfs_read_thread(process->pid, &(struct procfs_thread){ 0 }))
+		return INJECTION " names a file that it cannot see";
+	return NULL;
+}
+
+static bool settle(struct gpu_watch *watch, const struct watched *watched)
+{
+	const char *cause;
+
+	if (watched->attachment) {
+		int result = attachment_result(watched->attachment);
+
+		if (result < 0 && result != -EINPROGRESS)
+			warn_unattached(watch, watched->process, result);
+		return result != -EINPROGRESS;
+	}
+	cause = why_no_shim(watched->process);
+	if (cause && may_warn(watch))
+		outbox_warn(watch->outbox,
+			    "PID %u uses CUDA without the shim, so its GPU work is not recorded: %s. "
+			    "Start it with " INJECTION "=%s, as `stackfuse env` prints.",
+			    watched->process->pid, cause, watch->options.shim_path);
+	return true;
+}
+
+void gpu_watch_settle(struct gpu_watch *watch)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < watch->leaving.count; i++) {
+		if (attachment_detach(watch->leaving.items[i]))
+			attachment_free(watch->leaving.items[i]);
+		else
+			watch->leaving.items[kept++] = watch->leaving.items[i];
+	}
+	watch->leaving.count = kept;
+	if (!watch->unsettled)
+		return;
+	watch->unsettled = false;
+	hash_map_for_each(&watch->processes, slot) {
+		struct watched *watched = slot->pointer;
+
+		watched->settled = watched->settled || settle(watch, watched);
+		watch->unsettled |= !watched->settled;
+	}
+}
+
+bool gpu_watch_is_attached(const struct gpu_watch *watch)
+{
+	hash_map_for_each(&watch->processes, slot) {
+		const struct watched *watched = slot->pointer;
+
+		if (watched->attachment && attachment_result(watched->attachment) == 0)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,92 @@
+/*
+ * What the thread that drains the rings sends to the thread that stores. A pointer in a message
+ * stays valid because the freeing of its subject or binary is itself a later message.
+ */
+#pragma once
+
+#include "capture/event.h"
+#include "profile/loss.h"
+#include "profile/model.h"
+#include "unwind/unwind.h"
+
+/* A process image that has something in the recording. */
+struct subject {
+	struct profile_process labels; /* fixed before the first message; it owns the texts */
+
+	/* The storing thread's. */
+	uint32_t id;
+	struct gpu_process *gpu;
+	struct {
+		uint32_t id, tid;
+		char process_name[WIRE_NAME_SIZE], name[WIRE_NAME_SIZE];
+	} latest_thread;
+};
+
+enum message_kind {
+	MESSAGE_START,	       /* struct message */
+	MESSAGE_SAMPLE,	       /* struct stack_message */
+	MESSAGE_LAUNCH,	       /* struct stack_message */
+	MESSAGE_BATCH,	       /* struct batch_message */
+	MESSAGE_THREAD,	       /* struct task_message: a thread of a GPU process is new or renamed */
+	MESSAGE_THREAD_EXIT,   /* struct task_message */
+	MESSAGE_FORGET,	       /* struct forget_message */
+	MESSAGE_RETIRE,	       /* struct retire_message */
+	MESSAGE_KERNEL_SYMBOL, /* struct symbol_message */
+	MESSAGE_NOTE,	       /* struct note_message */
+	MESSAGE_COMMIT,	       /* struct commit_message */
+};
+
+struct message {
+	uint32_t size;
+	enum message_kind kind;
+	uint64_t time_ns;
+	struct subject *subject;
+};
+
+struct task_message {
+	struct message header;
+	struct wire_task task;
+};
+
+struct stack_message {
+	struct message header;
+	struct wire_task task;
+	uint32_t cpu, correlation;
+	enum unwind_end end;
+	uint32_t kernel_count, user_count;
+	struct unwind_frame frames[]; /* innermost first; the kernel's have only an address */
+};
+
+struct batch_message {
+	struct message header;
+	struct wire_task task;
+	uint64_t size;
+	char bytes[];
+};
+
+struct forget_message {
+	struct message header;
+	bool exited;
+};
+
+struct retire_message {
+	struct message header;
+	struct binary *binary;
+};
+
+struct symbol_message {
+	struct message header;
+	uint64_t address;
+	uint32_t size;
+	char name[]; /* empty when the code is freed */
+};
+
+struct note_message {
+	struct message header;
+	char text[];
+};
+
+struct commit_message {
+	struct message header;
+	uint64_t losses[LOSS_CAUSES]; /* since the last */
+};

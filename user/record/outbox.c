@@ -1,0 +1,93 @@
+#include "record/outbox.h"
+
+#include <stdarg.h>
+
+/* Most short processes are never sampled, so their labels are read only now. */
+static struct subject *subject_of(struct process *process)
+{
+	struct subject *subject = process->observer;
+
+	if (subject || !(subject = calloc(1, sizeof(*subject))))
+		return subject;
+	if (!process->ended)
+		process_read_labels(process);
+	subject->labels = (struct profile_process){
+		.pid = process->pid,
+		.inner_pid = process->inner_pid,
+		.parent_pid = process->parent_pid,
+		.start_ns = process->start_ns,
+		.command = process->command ? strdup(process->command) : NULL,
+		.rank = process->rank ? strdup(process->rank) : NULL,
+	};
+	return process->observer = subject;
+}
+
+static enum loss_cause cause_of_dropping(enum message_kind kind)
+{
+	if (kind == MESSAGE_SAMPLE)
+		return LOSS_QUEUE_FULL;
+	if (kind == MESSAGE_LAUNCH)
+		return LOSS_GPU_LAUNCH_STACK;
+	return kind == MESSAGE_BATCH ? LOSS_GPU_BATCH_DROPPED : LOSS_NO_MEMORY;
+}
+
+void *outbox_add(struct outbox *outbox, enum message_kind kind, struct process *process,
+		 size_t size)
+{
+	struct message header = { .kind = kind, .time_ns = outbox->time_ns };
+	void *message;
+
+	if (process && !(header.subject = subject_of(process))) {
+		outbox_lose(outbox, LOSS_NO_MEMORY, 1);
+		return NULL;
+	}
+	message = queue_add(outbox->queue, header, size);
+	if (!message)
+		outbox_lose(outbox, cause_of_dropping(kind), 1);
+	return message;
+}
+
+void *outbox_add_about(struct outbox *outbox, enum message_kind kind, struct process *process,
+		       const struct wire_task *task, size_t size)
+{
+	struct task_message *message = outbox_add(outbox, kind, process, size);
+
+	if (message) {
+		message->task = *task;
+		message->task.name[WIRE_NAME_SIZE - 1] = '\0';
+		message->task.process_name[WIRE_NAME_SIZE - 1] = '\0';
+	}
+	return message;
+}
+
+void outbox_lose(struct outbox *outbox, enum loss_cause cause, uint64_t count)
+{
+	outbox->losses[cause] += count;
+	if (loss_describe(cause)->kind == LOST_SAMPLES)
+		outbox->lost_samples += count;
+}
+
+void outbox_warn(struct outbox *outbox, const char *format, ...)
+{
+	struct note_message *note;
+	va_list arguments;
+	char text[1024];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	outbox->voice.say(outbox->voice.context, text);
+	note = outbox_add(outbox, MESSAGE_NOTE, NULL, sizeof(*note) + strlen(text) + 1);
+	if (note)
+		memcpy(note->text, text, strlen(text) + 1);
+}
+
+void outbox_commit(struct outbox *outbox)
+{
+	struct commit_message *commit = outbox_add(outbox, MESSAGE_COMMIT, NULL, sizeof(*commit));
+
+	if (!commit)
+		return;
+	memcpy(commit->losses, outbox->losses, sizeof(outbox->losses));
+	memset(outbox->losses, 0, sizeof(outbox->losses));
+}

@@ -1,0 +1,30 @@
+/* The draining thread's end of the queue. What cannot be sent is counted. */
+#pragma once
+
+#include "base/common.h"
+#include "process/process.h"
+#include "record/queue.h"
+#include "record/voice.h"
+
+struct outbox {
+	struct queue *queue;
+	struct voice voice;
+	uint64_t time_ns;	      /* of the event in hand */
+	uint64_t losses[LOSS_CAUSES]; /* since the last commit */
+	uint64_t lost_samples;	      /* in all */
+};
+
+/* Returns a message to fill in, or NULL. `process` is NULL unless the message is about one. */
+void *outbox_add(struct outbox *outbox, enum message_kind kind, struct process *process,
+		 size_t size);
+
+/* The same for a message that starts as a struct task_message does. */
+void *outbox_add_about(struct outbox *outbox, enum message_kind kind, struct process *process,
+		       const struct wire_task *task, size_t size);
+
+void outbox_lose(struct outbox *outbox, enum loss_cause cause, uint64_t count);
+
+/* Tells the user at once, and stores the same words in the recording. */
+void outbox_warn(struct outbox *outbox, const char *format, ...) PRINTF_LIKE(2, 3);
+
+void outbox_commit(struct outbox *outbox);

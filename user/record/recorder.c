@@ -1,0 +1,298 @@
+#include "record/recorder.h"
+
+#include "base/clock.h"
+#include "bpf/probes.h"
+#include "capture/requirements.h"
+#include "process/descendants.h"
+#include "record/storage.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#define DRAIN_EVERY_NS (50 * NS_PER_MS)
+#define COMMIT_EVERY_NS NS_PER_SECOND
+#define RETRY_NS NS_PER_MS
+/* Running processes are read in slices, so that a large machine does not delay the start. */
+#define FIRST_SCAN_NS (20 * NS_PER_MS)
+#define SCAN_NS (5 * NS_PER_MS)
+#define GPU_LAST_WAIT_NS ((2 * SHIM_FLUSH_MS + 50) * NS_PER_MS)
+
+enum {
+	QUEUE_BYTES = 32 << 20,
+	DRAINING_NICENESS = -10,
+};
+
+struct recorder {
+	struct capture *capture;
+	struct profile_writer *writer;
+	struct storage *storage;
+	struct outbox outbox;
+	struct gpu_watch *gpu;
+	struct tracker *tracker;
+
+	bool started, scanning;
+	uint64_t start_ns, end_ns, duration_ns;
+	uint64_t drain_ns, flush_ns, commit_ns; /* when each is next due */
+	struct tracker_counts counts;		/* at the end */
+};
+
+static int open_recording(struct recorder *recorder, const struct recorder_options *options,
+			  uint32_t rate_hz, struct error *error)
+{
+	struct profile_header header = options->header;
+	int result;
+
+	header.rate_hz = rate_hz;
+	header.cpus = capture_cpu_count(recorder->capture);
+	header.start_ns = capture_now_ns(recorder->capture);
+	header.wall_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - header.start_ns);
+	result = profile_writer_new(options->path, &header, &recorder->writer, error);
+	for (size_t i = 0; !result && i < options->label_count; i++) {
+		const char *equals = strchr(options->labels[i], '=');
+		AUTO_FREE char *key = strndup(options->labels[i], equals - options->labels[i]);
+
+		if (!key)
+			return error_no_memory(error);
+		profile_writer_label(recorder->writer, key, equals + 1);
+	}
+	return result;
+}
+
+static int connect_stages(struct recorder *recorder, const struct recorder_options *options,
+			  struct error *error)
+{
+	int result;
+
+	recorder->outbox.voice = options->voice;
+	recorder->outbox.queue = queue_new(QUEUE_BYTES);
+	if (!recorder->outbox.queue)
+		return error_no_memory(error);
+	result = storage_new(recorder->writer, recorder->outbox.queue, &options->voice,
+			     &recorder->storage);
+	if (result < 0)
+		return error_system(error, result, "cannot start a thread");
+	if (options->capture.gpu &&
+	    !(recorder->gpu = gpu_watch_new(recorder->capture, &recorder->outbox, &options->gpu)))
+		return error_no_memory(error);
+	recorder->tracker =
+		tracker_new(recorder->capture, &recorder->outbox, recorder->gpu, &options->capture);
+	return recorder->tracker ? 0 : error_no_memory(error);
+}
+
+static int add_process(struct recorder *recorder, uint32_t pid, enum wire_scope scope)
+{
+	int result = capture_add_process(recorder->capture, pid, scope);
+
+	return result ? result : process_table_add(tracker_table(recorder->tracker), pid);
+}
+
+static int add_running(void *context, uint32_t pid)
+{
+	return add_process(context, pid, WIRE_SCOPE_NOW);
+}
+
+static int add_everything(struct recorder *recorder)
+{
+	struct id_list pids = { 0 };
+	int result = procfs_list_processes(&pids);
+
+	for (size_t i = 0; !result && i < pids.ids.count; i++)
+		result = process_table_add(tracker_table(recorder->tracker), pids.ids.items[i]);
+	free(pids.ids.items);
+	return result;
+}
+
+static int add_targets(struct recorder *recorder, const struct recorder_options *options,
+		       struct error *error)
+{
+	int result;
+
+	if (options->capture.all)
+		result = add_everything(recorder);
+	else if (options->command_pid)
+		result = add_process(recorder, options->command_pid, WIRE_SCOPE_AFTER_EXEC);
+	else
+		result = descendants_visit(options->pids, add_running, recorder);
+	if (result == -E2BIG)
+		return error_set(error, result,
+				 "the target has too many processes to follow. Record with -a.");
+	if (result < 0)
+		return error_system(error, result, "cannot list the target's processes");
+	/* The command is still a copy of us, of which nothing needs to be known. */
+	recorder->scanning = !options->command_pid &&
+			     process_table_scan(tracker_table(recorder->tracker), FIRST_SCAN_NS);
+	return 0;
+}
+
+static void start_sampling(struct recorder *recorder)
+{
+	recorder->started = true;
+	recorder->outbox.time_ns = recorder->start_ns = capture_now_ns(recorder->capture);
+	recorder->end_ns =
+		recorder->duration_ns ? recorder->start_ns + recorder->duration_ns : UINT64_MAX;
+	outbox_add(&recorder->outbox, MESSAGE_START, NULL, sizeof(struct message));
+	capture_run_timers(recorder->capture, true);
+	if (recorder->gpu)
+		gpu_watch_start(recorder->gpu);
+}
+
+static int set_up(struct recorder *recorder, const struct recorder_options *options,
+		  struct error *error)
+{
+	struct capture_options capture = options->capture;
+	int result;
+
+	capture.rate_hz = MIN(capture.rate_hz, requirements_highest_rate());
+	if ((result = capture_new(&capture, &recorder->capture, error)) ||
+	    (result = open_recording(recorder, options, capture.rate_hz, error)) ||
+	    (result = connect_stages(recorder, options, error)) ||
+	    (result = add_targets(recorder, options, error)))
+		return result;
+	if (capture.rate_hz < options->capture.rate_hz)
+		outbox_warn(&recorder->outbox,
+			    "The rate is %u Hz, all that kernel.perf_event_max_sample_rate allows.",
+			    capture.rate_hz);
+	/* On a saturated machine this thread must still keep up. It is no loss if it may not. */
+	setpriority(PRIO_PROCESS, gettid(), DRAINING_NICENESS);
+	recorder->duration_ns = options->duration_ns;
+	recorder->start_ns = capture_now_ns(recorder->capture) + options->delay_ns;
+	recorder->commit_ns = capture_now_ns(recorder->capture) + COMMIT_EVERY_NS;
+	recorder->end_ns = UINT64_MAX;
+	if (!options->delay_ns)
+		start_sampling(recorder);
+	return 0;
+}
+
+int recorder_new(const struct recorder_options *options, struct recorder **recorder,
+		 struct error *error)
+{
+	struct recorder *made = calloc(1, sizeof(*made));
+	int result = made ? set_up(made, options, error) : error_no_memory(error);
+
+	if (result < 0)
+		recorder_free(made);
+	else
+		*recorder = made;
+	return result;
+}
+
+/* True if `stop_fd` is readable. */
+static bool wait_until(const struct recorder *recorder, uint64_t until_ns, int stop_fd)
+{
+	struct pollfd fds[] = { { capture_fd(recorder->capture), POLLIN, 0 }, { stop_fd, POLLIN, 0 } };
+	uint64_t left_ns = until_ns - MIN(until_ns, capture_now_ns(recorder->capture));
+	struct timespec left = { (time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND) };
+
+	return ppoll(fds, ARRAY_SIZE(fds), &left, NULL) > 0 && fds[1].revents;
+}
+
+static uint64_t drain(struct recorder *recorder)
+{
+	uint64_t now_ns = capture_now_ns(recorder->capture);
+	bool whole = tracker_drain(recorder->tracker, now_ns);
+
+	if (recorder->scanning)
+		recorder->scanning = process_table_scan(tracker_table(recorder->tracker), SCAN_NS);
+	recorder->drain_ns = now_ns + (whole && !recorder->scanning ? DRAIN_EVERY_NS : RETRY_NS);
+	return now_ns;
+}
+
+static void commit(struct recorder *recorder)
+{
+	tracker_collect_losses(recorder->tracker);
+	outbox_commit(&recorder->outbox);
+}
+
+bool recorder_step(struct recorder *recorder, int stop_fd)
+{
+	uint64_t turn_ns = recorder->started ? recorder->end_ns : recorder->start_ns, now_ns;
+
+	if (wait_until(recorder, MIN(recorder->drain_ns, turn_ns), stop_fd) ||
+	    capture_now_ns(recorder->capture) >= recorder->end_ns)
+		return false;
+	now_ns = drain(recorder);
+	if (!recorder->started && now_ns >= recorder->start_ns)
+		start_sampling(recorder);
+	if (now_ns >= recorder->commit_ns) {
+		unsigned arrived = capture_check_cpus(recorder->capture);
+
+		recorder->commit_ns = now_ns + COMMIT_EVERY_NS;
+		if (arrived) {
+			outbox_lose(&recorder->outbox, LOSS_CPU_UNWATCHED, arrived);
+			process_table_distrust(tracker_table(recorder->tracker));
+		}
+		commit(recorder);
+	}
+	if (now_ns >= recorder->flush_ns) {
+		recorder->flush_ns = now_ns + DRAIN_EVERY_NS / 2;
+		queue_flush(recorder->outbox.queue);
+	}
+	return !storage_has_failed(recorder->storage);
+}
+
+struct recorder_progress recorder_progress(const struct recorder *recorder)
+{
+	uint64_t now_ns = MIN(capture_now_ns(recorder->capture), recorder->end_ns);
+
+	return (struct recorder_progress){
+		.started = recorder->started,
+		.elapsed_ns = recorder->started ? now_ns - recorder->start_ns : 0,
+		.lost_samples = recorder->outbox.lost_samples,
+		.counts = recorder->tracker ? *tracker_counts(recorder->tracker) : recorder->counts,
+		.timed_samples = capture_counter(recorder->capture, WIRE_TIMED_SAMPLES),
+		.timed_ns = capture_counter(recorder->capture, WIRE_TIMED_NS),
+		.timed_bytes = capture_counter(recorder->capture, WIRE_TIMED_BYTES),
+	};
+}
+
+/* A shim sends on a timer, and CUPTI may hold work back for one more round. */
+static void drain_to_the_end(struct recorder *recorder)
+{
+	for (;;) {
+		uint64_t now_ns = capture_now_ns(recorder->capture);
+
+		if (tracker_drain(recorder->tracker, now_ns) &&
+		    (!recorder->gpu || !gpu_watch_is_attached(recorder->gpu) ||
+		     now_ns >= recorder->end_ns + GPU_LAST_WAIT_NS))
+			return;
+		queue_flush(recorder->outbox.queue);
+		wait_until(recorder, now_ns + 10 * RETRY_NS, -1);
+	}
+}
+
+static void stop_stages(struct recorder *recorder)
+{
+	tracker_free(recorder->tracker);
+	recorder->tracker = NULL;
+	storage_stop(recorder->storage);
+	recorder->storage = NULL;
+}
+
+int recorder_finish(struct recorder *recorder, struct error *error)
+{
+	capture_run_timers(recorder->capture, false);
+	recorder->end_ns = capture_now_ns(recorder->capture);
+	if (!recorder->started) {
+		recorder->outbox.time_ns = recorder->end_ns;
+		outbox_add(&recorder->outbox, MESSAGE_START, NULL, sizeof(struct message));
+		outbox_warn(&recorder->outbox, "The recording ended before --delay was over.");
+	}
+	drain_to_the_end(recorder);
+	recorder->counts = *tracker_counts(recorder->tracker);
+	recorder->outbox.time_ns = recorder->end_ns;
+	commit(recorder);
+	stop_stages(recorder);
+	return profile_writer_finish(recorder->writer, recorder->end_ns, error);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	stop_stages(recorder);
+	profile_writer_free(recorder->writer);
+	gpu_watch_free(recorder->gpu);
+	queue_free(recorder->outbox.queue);
+	capture_free(recorder->capture);
+	free(recorder);
+}

@@ -1,0 +1,265 @@
+#include "record/storage.h"
+
+#include "gpu/session.h"
+#include "record/gpu_process.h"
+#include "record/names.h"
+
+#include <pthread.h>
+
+struct storage {
+	struct profile_writer *writer;
+	struct queue *queue;
+	struct voice voice;
+	pthread_t thread;
+	atomic_bool failed;
+
+	struct names *names;
+	struct hash_map gpu_processes; /* by their own addresses */
+	uint32_t truncated;
+	uint32_t frames[1 + UNWIND_MOST_FRAMES + WIRE_KERNEL_FRAMES];
+};
+
+static const enum loss_cause cut_causes[UNWIND_ENDS] = {
+	[UNWIND_SHRUNK] = LOSS_STACK_SHRUNK,	   [UNWIND_TOO_LARGE] = LOSS_STACK_TOO_LARGE,
+	[UNWIND_TOO_DEEP] = LOSS_STACK_TOO_DEEP,   [UNWIND_UNREADABLE] = LOSS_STACK_UNREADABLE,
+	[UNWIND_ELSEWHERE] = LOSS_STACK_ELSEWHERE, [UNWIND_NO_MAPPING] = LOSS_STACK_NO_MAPPING,
+	[UNWIND_NO_FILE] = LOSS_STACK_NO_FILE,	   [UNWIND_NO_RULE] = LOSS_STACK_NO_RULE,
+	[UNWIND_BAD_RULE] = LOSS_STACK_BAD_RULE,   [UNWIND_32_BIT] = LOSS_STACK_32_BIT,
+};
+
+static uint32_t process_of(struct storage *storage, struct subject *subject)
+{
+	if (!subject->id)
+		subject->id = profile_writer_process(storage->writer, &subject->labels);
+	return subject->id;
+}
+
+static uint32_t thread_of(struct storage *storage, struct subject *subject,
+			  const struct wire_task *task)
+{
+	__typeof__(subject->latest_thread) *latest = &subject->latest_thread;
+
+	if (latest->tid != task->tid || memcmp(latest->name, task->name, WIRE_NAME_SIZE) != 0 ||
+	    memcmp(latest->process_name, task->process_name, WIRE_NAME_SIZE) != 0) {
+		latest->tid = task->tid;
+		memcpy(latest->name, task->name, WIRE_NAME_SIZE);
+		memcpy(latest->process_name, task->process_name, WIRE_NAME_SIZE);
+		latest->id = profile_writer_thread(
+			storage->writer, &(struct profile_thread){ process_of(storage, subject), task->tid,
+								   task->process_name, task->name });
+	}
+	return latest->id;
+}
+
+/* Leaves out the `skipped` innermost user frames. */
+static uint32_t stack_of(struct storage *storage, const struct stack_message *message,
+			 uint32_t skipped)
+{
+	const struct unwind_frame *user = message->frames + message->kernel_count;
+	size_t count = 0;
+
+	if (message->end != UNWIND_WHOLE) {
+		if (!storage->truncated)
+			storage->truncated = profile_writer_frame(
+				storage->writer,
+				&(struct profile_frame){ .kind = FRAME_MARK, .name = MARK_TRUNCATED });
+		storage->frames[count++] = storage->truncated;
+		profile_writer_loss(storage->writer, cut_causes[message->end], 1);
+	}
+	for (uint32_t i = message->user_count; i-- > skipped;)
+		storage->frames[count++] = names_user_frame(storage->names, &user[i]);
+	for (uint32_t i = message->kernel_count; i-- > 0;)
+		storage->frames[count++] =
+			names_kernel_frame(storage->names, message->frames[i].address - (i > 0));
+	return profile_writer_stack(storage->writer, storage->frames, count);
+}
+
+static void store_sample(struct storage *storage, const struct stack_message *message)
+{
+	struct profile_sample sample = { .time_ns = message->header.time_ns, .cpu = message->cpu };
+
+	sample.thread = thread_of(storage, message->header.subject, &message->task);
+	sample.stack = stack_of(storage, message, 0);
+	profile_writer_sample(storage->writer, &sample);
+}
+
+/* Also notes who the thread is. NULL if memory runs out. */
+static struct gpu_process *gpu_of(struct storage *storage, struct subject *subject,
+				  const struct wire_task *task)
+{
+	if (!subject->gpu) {
+		process_of(storage, subject);
+		subject->gpu = gpu_process_new(storage->writer, subject, &storage->voice);
+		if (!subject->gpu || !hash_map_put_pointer(&storage->gpu_processes,
+							   (uintptr_t)subject->gpu, subject->gpu)) {
+			gpu_process_free(subject->gpu);
+			profile_writer_loss(storage->writer, LOSS_NO_MEMORY, 1);
+			return subject->gpu = NULL;
+		}
+	}
+	gpu_process_see_thread(subject->gpu, task);
+	return subject->gpu;
+}
+
+/* Between the program's call and the probe lie the shim, CUPTI and the driver's nameless insides. */
+static uint32_t count_tracing_frames(struct storage *storage, const struct stack_message *message)
+{
+	const struct unwind_frame *frames = message->frames + message->kernel_count;
+	uint32_t count = 0;
+
+	for (; count < message->user_count && frames[count].kind == UNWIND_SITE; count++) {
+		struct site *site = frames[count].site;
+		const char *file = path_name(site->binary->path);
+
+		if (site->binary != frames[0].site->binary && !starts_with(file, "libcupti") &&
+		    (!starts_with(file, "libcuda") || names_site_has_symbol(storage->names, site)))
+			break;
+	}
+	return count;
+}
+
+static void store_launch(struct storage *storage, const struct stack_message *message)
+{
+	struct subject *subject = message->header.subject;
+	struct gpu_process *gpu = gpu_of(storage, subject, &message->task);
+	uint32_t thread = thread_of(storage, subject, &message->task);
+
+	if (gpu)
+		gpu_session_add_stack(
+			gpu_process_session(gpu), message->header.time_ns, message->correlation, thread,
+			stack_of(storage, message, count_tracing_frames(storage, message)));
+}
+
+static void store_batch(struct storage *storage, const struct batch_message *message)
+{
+	struct gpu_process *gpu = gpu_of(storage, message->header.subject, &message->task);
+
+	if (gpu)
+		gpu_session_add_batch(gpu_process_session(gpu), message->header.time_ns,
+				      message->bytes, message->size);
+}
+
+static void see_thread(struct storage *storage, const struct task_message *message)
+{
+	struct gpu_process *gpu = gpu_of(storage, message->header.subject, &message->task);
+
+	if (gpu && message->header.kind == MESSAGE_THREAD_EXIT)
+		gpu_process_end_thread(gpu, message->task.inner_tid, message->header.time_ns);
+}
+
+static void forget(struct storage *storage, const struct forget_message *message)
+{
+	struct subject *subject = message->header.subject;
+
+	if (subject->gpu) {
+		gpu_session_finish(gpu_process_session(subject->gpu), message->header.time_ns,
+				   message->exited);
+		hash_map_remove(&storage->gpu_processes, (uintptr_t)subject->gpu);
+		gpu_process_free(subject->gpu);
+	}
+	free((char *)subject->labels.command);
+	free((char *)subject->labels.rank);
+	free(subject);
+}
+
+static void commit(struct storage *storage, const struct commit_message *message)
+{
+	struct error error;
+
+	for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
+		if (message->losses[cause])
+			profile_writer_loss(storage->writer, cause, message->losses[cause]);
+	hash_map_for_each(&storage->gpu_processes, slot)
+		gpu_process_expire(slot->pointer, message->header.time_ns);
+	names_check_kernel(storage->names);
+	/* The writer keeps its failure, and gives it again when it is finished. */
+	if (profile_writer_commit(storage->writer, message->header.time_ns, &error) < 0)
+		storage->failed = true;
+}
+
+static void handle(struct storage *storage, const struct message *message)
+{
+	const void *body = message;
+
+	switch (message->kind) {
+	case MESSAGE_START:
+		profile_writer_start(storage->writer, message->time_ns);
+		break;
+	case MESSAGE_SAMPLE:
+		store_sample(storage, body);
+		break;
+	case MESSAGE_LAUNCH:
+		store_launch(storage, body);
+		break;
+	case MESSAGE_BATCH:
+		store_batch(storage, body);
+		break;
+	case MESSAGE_THREAD:
+	case MESSAGE_THREAD_EXIT:
+		see_thread(storage, body);
+		break;
+	case MESSAGE_FORGET:
+		forget(storage, body);
+		break;
+	case MESSAGE_RETIRE:
+		names_retire(storage->names, ((const struct retire_message *)body)->binary);
+		break;
+	case MESSAGE_KERNEL_SYMBOL:
+		names_announce_kernel_code(storage->names, body);
+		break;
+	case MESSAGE_NOTE:
+		profile_writer_note(storage->writer, "%s", ((const struct note_message *)body)->text);
+		break;
+	case MESSAGE_COMMIT:
+		commit(storage, body);
+		break;
+	}
+}
+
+static void *run(void *argument)
+{
+	struct storage *storage = argument;
+
+	pthread_setname_np(pthread_self(), "stackfuse-store");
+	for (const struct message *message; (message = queue_take(storage->queue));)
+		handle(storage, message);
+	return NULL;
+}
+
+int storage_new(struct profile_writer *writer, struct queue *queue, const struct voice *voice,
+		struct storage **storage)
+{
+	struct storage *made = calloc(1, sizeof(*made));
+	int result;
+
+	if (!made)
+		return -ENOMEM;
+	made->writer = writer;
+	made->queue = queue;
+	made->voice = *voice;
+	made->names = names_new(writer);
+	result = made->names ? -pthread_create(&made->thread, NULL, run, made) : -ENOMEM;
+	if (result < 0) {
+		names_free(made->names);
+		free(made);
+		return result;
+	}
+	*storage = made;
+	return 0;
+}
+
+bool storage_has_failed(const struct storage *storage)
+{
+	return storage->failed;
+}
+
+void storage_stop(struct storage *storage)
+{
+	if (!storage)
+		return;
+	queue_close(storage->queue);
+	pthread_join(storage->thread, NULL);
+	names_free(storage->names);
+	hash_map_clear(&storage->gpu_processes);
+	free(storage);
+}

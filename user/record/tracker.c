@@ -1,0 +1,309 @@
+#include "record/tracker.h"
+
+#include "base/clock.h"
+
+struct tracker {
+	struct capture *capture;
+	struct outbox *outbox;
+	struct gpu_watch *gpu;
+	struct process_table *table;
+	struct process_context *context;
+	bool timed;
+	struct tracker_counts counts;
+	uint64_t collected[WIRE_COUNTERS];
+	int told_failure;
+	struct unwind_result walk;
+};
+
+static const enum loss_cause counter_causes[] = {
+	[WIRE_LOST_SAMPLES] = LOSS_RING_FULL,
+	[WIRE_LOST_LAUNCHES] = LOSS_GPU_LAUNCH_STACK,
+	[WIRE_LOST_TASK_EVENTS] = LOSS_TASK_EVENT,
+	[WIRE_LOST_MAP_ENTRIES] = LOSS_TASK_MAP_FULL,
+	[WIRE_LOST_BATCHES] = LOSS_GPU_BATCH_DROPPED,
+	[WIRE_UNREADABLE_BATCHES] = LOSS_GPU_BATCH_UNREADABLE,
+};
+
+static void file_seen(void *owner, struct process *process, struct mapping *mapping)
+{
+	struct tracker *tracker = owner;
+
+	if (tracker->gpu)
+		gpu_watch_see_file(tracker->gpu, process, mapping);
+}
+
+static void ended(void *owner, struct process *process)
+{
+	struct tracker *tracker = owner;
+
+	if (tracker->gpu)
+		gpu_watch_drop(tracker->gpu, process);
+}
+
+static void forgotten(void *owner, struct process *process)
+{
+	struct tracker *tracker = owner;
+	struct forget_message *message;
+
+	ended(tracker, process);
+	if (process->observer &&
+	    (message = outbox_add(tracker->outbox, MESSAGE_FORGET, process, sizeof(*message))))
+		message->exited = process->ended;
+}
+
+static void retire(void *owner, struct binary *binary)
+{
+	struct tracker *tracker = owner;
+	struct retire_message *message =
+		outbox_add(tracker->outbox, MESSAGE_RETIRE, NULL, sizeof(*message));
+
+	if (message)
+		message->binary = binary;
+}
+
+static void set_time(struct tracker *tracker, uint64_t time_ns)
+{
+	tracker->context->time_ns = tracker->outbox->time_ns = time_ns;
+}
+
+struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, struct gpu_watch *gpu,
+			    const struct capture_options *options)
+{
+	struct tracker *tracker = calloc(1, sizeof(*tracker));
+
+	if (!tracker)
+		return NULL;
+	tracker->capture = capture;
+	tracker->outbox = outbox;
+	tracker->gpu = gpu;
+	tracker->timed = options->timed;
+	tracker->table = process_table_new(
+		&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker }, options->all);
+	if (!tracker->table) {
+		free(tracker);
+		return NULL;
+	}
+	tracker->context = process_table_context(tracker->table);
+	set_time(tracker, capture_now_ns(capture));
+	return tracker;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+	if (tracker)
+		process_table_free(tracker->table);
+	free(tracker);
+}
+
+struct process_table *tracker_table(const struct tracker *tracker)
+{
+	return tracker->table;
+}
+
+const struct tracker_counts *tracker_counts(const struct tracker *tracker)
+{
+	return &tracker->counts;
+}
+
+static bool find_code(void *context, uint64_t address, struct unwind_code *code)
+{
+	struct process *process = context;
+	struct mapping *mapping = address_space_find(&process->space, address);
+
+	if (mapping)
+		*code = (struct unwind_code){ mapping->start, mapping->end, mapping->offset,
+					      process_open(process, mapping) };
+	return mapping;
+}
+
+static void walk_stack(struct tracker *tracker, struct process *process,
+		       const struct wire_snapshot *snapshot)
+{
+	uint64_t start_ns = tracker->timed ? clock_read_ns(CLOCK_MONOTONIC) : 0;
+	struct unwind_result *walk = &tracker->walk;
+
+	unwind(snapshot, &(struct unwind_source){ find_code, process }, walk);
+	if (tracker->timed && !walk->new_sites) {
+		tracker->counts.warm_ns += clock_read_ns(CLOCK_MONOTONIC) - start_ns;
+		tracker->counts.warm_frames += walk->count;
+	}
+	if ((snapshot->flags & WIRE_TOP_GUESSED) && walk->end == UNWIND_WHOLE &&
+	    walk->last_sp <= snapshot->stack_top)
+		capture_learn_stack_top(tracker->capture, snapshot, walk->last_sp);
+}
+
+static void send_stack(struct tracker *tracker, struct process *process,
+		       const struct wire_snapshot *snapshot)
+{
+	const struct unwind_result *walk = &tracker->walk;
+	uint32_t depth = MIN(snapshot->kernel_depth, WIRE_KERNEL_FRAMES);
+	const __u64 *kernel = depth ? snapshot->kernel : &snapshot->kernel_address;
+	bool is_sample = snapshot->header.kind == WIRE_SAMPLE;
+	struct stack_message *message;
+
+	if (!depth)
+		depth = snapshot->kernel_address != 0;
+	message = outbox_add_about(
+		tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH, process,
+		&snapshot->header.task,
+		sizeof(*message) + (depth + walk->count) * sizeof(struct unwind_frame));
+	if (!message)
+		return;
+	tracker->counts.samples += is_sample;
+	message->cpu = snapshot->header.cpu;
+	message->correlation = snapshot->correlation;
+	message->end = walk->end;
+	message->kernel_count = depth;
+	message->user_count = walk->count;
+	for (uint32_t i = 0; i < depth; i++)
+		message->frames[i].address = kernel[i];
+	memcpy(message->frames + depth, walk->frames, walk->count * sizeof(struct unwind_frame));
+}
+
+static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot *snapshot)
+{
+	struct process *process =
+		process_table_get_at(tracker->table, &snapshot->header.task, snapshot->registers.ip);
+
+	if (!process) {
+		outbox_lose(tracker->outbox, LOSS_NO_MEMORY, 1);
+		return;
+	}
+	/* The old registers go with the new address space, and the work is the old program's call. */
+	if (process->in_exec && snapshot->kernel_address) {
+		tracker->walk.count = 0;
+		tracker->walk.end = UNWIND_WHOLE;
+		if (process->earlier && process->earlier->start_ns == process->start_ns)
+			process = process->earlier;
+	} else {
+		walk_stack(tracker, process, snapshot);
+	}
+	send_stack(tracker, process, snapshot);
+}
+
+static void handle_batch(struct tracker *tracker, const struct wire_batch *batch)
+{
+	struct process *process = process_table_get(tracker->table, &batch->header.task);
+	struct batch_message *message =
+		process ? outbox_add_about(tracker->outbox, MESSAGE_BATCH, process,
+					   &batch->header.task, sizeof(*message) + batch->size)
+			: NULL;
+
+	if (!message)
+		return;
+	message->size = batch->size;
+	memcpy(message->bytes, batch->bytes, batch->size);
+}
+
+static void see_thread(struct tracker *tracker, enum message_kind kind,
+		       const struct wire_task *task)
+{
+	struct process *process = tracker->gpu ? process_table_get(tracker->table, task) : NULL;
+
+	if (process)
+		gpu_watch_see_thread(tracker->gpu, kind, process, task);
+}
+
+static void handle_record(struct tracker *tracker, const struct wire_header *header)
+{
+	const void *record = header;
+
+	switch (header->kind) {
+	case WIRE_SAMPLE:
+	case WIRE_LAUNCH:
+		handle_snapshot(tracker, record);
+		break;
+	case WIRE_BATCH:
+		handle_batch(tracker, record);
+		break;
+	case WIRE_FORK:
+		process_table_fork(tracker->table, record);
+		see_thread(tracker, MESSAGE_THREAD, &header->task);
+		break;
+	case WIRE_EXEC:
+		process_table_end_exec(tracker->table, record);
+		break;
+	case WIRE_RENAME:
+		see_thread(tracker, MESSAGE_THREAD, &header->task);
+		break;
+	case WIRE_EXIT:
+		see_thread(tracker, MESSAGE_THREAD_EXIT, &header->task);
+		process_table_exit(tracker->table, record);
+		break;
+	}
+}
+
+static void send_symbol(struct tracker *tracker, const struct capture_symbol *symbol)
+{
+	const char *name = symbol->name ? symbol->name : "";
+	struct symbol_message *message = outbox_add(tracker->outbox, MESSAGE_KERNEL_SYMBOL, NULL,
+						    sizeof(*message) + strlen(name) + 1);
+
+	if (!message)
+		return;
+	message->address = symbol->address;
+	message->size = symbol->size;
+	memcpy(message->name, name, strlen(name) + 1);
+}
+
+static void handle(void *context, const struct capture_event *event)
+{
+	struct tracker *tracker = context;
+
+	set_time(tracker, event->time_ns);
+	switch (event->kind) {
+	case CAPTURE_RECORD:
+		handle_record(tracker, event->record);
+		break;
+	case CAPTURE_MAPPING:
+		process_table_map(tracker->table, event->pid, &event->mapping);
+		break;
+	case CAPTURE_EXEC_BEGUN:
+		process_table_begin_exec(tracker->table, event->pid);
+		break;
+	case CAPTURE_KERNEL_SYMBOL:
+		send_symbol(tracker, &event->symbol);
+		break;
+	case CAPTURE_MISSED:
+		outbox_lose(tracker->outbox, LOSS_SIDE_BAND, event->missed);
+		process_table_distrust(tracker->table);
+		break;
+	case CAPTURE_THROTTLED:
+		outbox_lose(tracker->outbox, LOSS_THROTTLED, 1);
+		break;
+	}
+}
+
+bool tracker_drain(struct tracker *tracker, uint64_t time_ns)
+{
+	tracker->context->wall_offset_ns =
+		(int64_t)(clock_read_ns(CLOCK_REALTIME) - capture_now_ns(tracker->capture));
+	if (!capture_drain(tracker->capture, time_ns, &(struct capture_handler){ handle, tracker }))
+		return false;
+	set_time(tracker, time_ns);
+	if (tracker->gpu)
+		gpu_watch_settle(tracker->gpu);
+	process_table_expire(tracker->table);
+	return true;
+}
+
+void tracker_collect_losses(struct tracker *tracker)
+{
+	struct process_context *context = tracker->context;
+
+	for (size_t i = 0; i < ARRAY_SIZE(counter_causes); i++) {
+		uint64_t count = capture_counter(tracker->capture, i);
+
+		outbox_lose(tracker->outbox, counter_causes[i], count - tracker->collected[i]);
+		tracker->collected[i] = count;
+	}
+	outbox_lose(tracker->outbox, LOSS_NO_MEMORY, context->failed_allocations);
+	context->failed_allocations = 0;
+	if (context->open_failure && !tracker->told_failure) {
+		tracker->told_failure = context->open_failure;
+		outbox_warn(tracker->outbox,
+			    "Some programs or libraries could not be opened, so their stacks are cut: "
+			    "%s. `stackfuse doctor` lists what is needed.",
+			    strerror(-context->open_failure));
+	}
+}

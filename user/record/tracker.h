@@ -1,0 +1,27 @@
+/* Applies each event to the processes, unwinds snapshots, and sends the results to be stored. */
+#pragma once
+
+#include "process/table.h"
+#include "record/gpu_watch.h"
+
+struct tracker;
+
+struct tracker_counts {
+	uint64_t samples;
+	/* Of the walks that found every rule cached. Counted only when they are timed. */
+	uint64_t warm_frames, warm_ns;
+};
+
+/* `gpu` is NULL if the shims are left out. */
+struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, struct gpu_watch *gpu,
+			    const struct capture_options *options);
+void tracker_free(struct tracker *tracker);
+
+struct process_table *tracker_table(const struct tracker *tracker);
+const struct tracker_counts *tracker_counts(const struct tracker *tracker);
+
+/* Handles everything up to `time_ns`. False if it should be tried again shortly. */
+bool tracker_drain(struct tracker *tracker, uint64_t time_ns);
+
+/* Moves into the outbox the losses that the kernel and the lower layers have counted. */
+void tracker_collect_losses(struct tracker *tracker);
