@@ -35,7 +35,9 @@ struct gpu_watch *gpu_watch_new(const struct capture *capture, struct outbox *ou
 	struct gpu_watch *watch = malloc(sizeof(*watch));
 
 	if (watch)
-		*watch = (struct gpu_watch){ .capture = capture, .outbox = outbox, .options = *options };
+		*watch = (struct gpu_watch){ .capture = capture,
+					     .outbox = outbox,
+					     .options = *options };
 	return watch;
 }
 
@@ -123,7 +125,8 @@ void gpu_watch_start(struct gpu_watch *watch)
 static bool may_warn(struct gpu_watch *watch)
 {
 	if (++watch->warnings == MOST_WARNINGS + 1)
-		outbox_warn(watch->outbox, "The GPU work of further processes is not recorded either.");
+		outbox_warn(watch->outbox,
+			    "The GPU work of further processes is not recorded either.");
 	return watch->warnings <= MOST_WARNINGS;
 }
 
@@ -136,9 +139,10 @@ static void warn_unattached(struct gpu_watch *watch, const struct process *proce
 	else if (code == -EINVAL)
 		cause = "its probes are damaged";
 	if (code != -ESRCH && may_warn(watch))
-		outbox_warn(watch->outbox,
-			    "The GPU work of PID %u is not recorded: cannot attach to its shim: %s.",
-			    process->pid, cause);
+		outbox_warn(
+			watch->outbox,
+			"The GPU work of PID %u is not recorded: cannot attach to its shim: %s.",
+			process->pid, cause);
 }
 
 static void try_shim(struct gpu_watch *watch, struct process *process, struct binary *binary)
@@ -226,10 +230,11 @@ static bool settle(struct gpu_watch *watch, const struct watched *watched)
 	}
 	cause = why_no_shim(watched->process);
 	if (cause && may_warn(watch))
-		outbox_warn(watch->outbox,
-			    "PID %u uses CUDA without the shim, so its GPU work is not recorded: %s. "
-			    "Start it with " INJECTION "=%s, as `stackfuse env` prints.",
-			    watched->process->pid, cause, watch->options.shim_path);
+		outbox_warn(
+			watch->outbox,
+			"PID %u uses CUDA without the shim, so its GPU work is not recorded: %s. "
+			"Start it with " INJECTION "=%s, as `stackfuse env` prints.",
+			watched->process->pid, cause, watch->options.shim_path);
 	return true;
 }
 

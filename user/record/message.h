@@ -23,14 +23,14 @@ struct subject {
 };
 
 enum message_kind {
-	MESSAGE_START,	       /* struct message */
-	MESSAGE_SAMPLE,	       /* struct stack_message */
-	MESSAGE_LAUNCH,	       /* struct stack_message */
-	MESSAGE_BATCH,	       /* struct batch_message */
-	MESSAGE_THREAD,	       /* struct task_message: a thread of a GPU process is new or renamed */
-	MESSAGE_THREAD_EXIT,   /* struct task_message */
-	MESSAGE_FORGET,	       /* struct forget_message */
-	MESSAGE_RETIRE,	       /* struct retire_message */
+	MESSAGE_START,	     /* struct message */
+	MESSAGE_SAMPLE,	     /* struct stack_message */
+	MESSAGE_LAUNCH,	     /* struct stack_message */
+	MESSAGE_BATCH,	     /* struct batch_message */
+	MESSAGE_THREAD,	     /* struct task_message: a thread of a GPU process is new or renamed */
+	MESSAGE_THREAD_EXIT, /* struct task_message */
+	MESSAGE_FORGET,	     /* struct forget_message */
+	MESSAGE_RETIRE,	     /* struct retire_message */
 	MESSAGE_KERNEL_SYMBOL, /* struct symbol_message */
 	MESSAGE_NOTE,	       /* struct note_message */
 	MESSAGE_COMMIT,	       /* struct commit_message */

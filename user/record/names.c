@@ -48,7 +48,8 @@ static uint32_t add_frame(struct names *names, enum frame_kind kind, const char 
 			  uint32_t module)
 {
 	return profile_writer_frame(
-		names->writer, &(struct profile_frame){ .kind = kind, .name = name, .module = module });
+		names->writer,
+		&(struct profile_frame){ .kind = kind, .name = name, .module = module });
 }
 
 static uint32_t constant_frame(struct names *names, uint32_t *id, enum frame_kind kind,
@@ -84,8 +85,9 @@ static void name_site(struct names *names, struct site *site)
 		snprintf(address, sizeof(address), "%.*s+0x%" PRIx64, NAME_MAX,
 			 path_name(binary->path), start);
 	site->unnamed = !name;
-	site->name = add_frame(names, FRAME_NATIVE, name ? name : address,
-			       profile_writer_module(names->writer, binary->path, binary->build_id));
+	site->name =
+		add_frame(names, FRAME_NATIVE, name ? name : address,
+			  profile_writer_module(names->writer, binary->path, binary->build_id));
 }
 
 bool names_site_has_symbol(struct names *names, struct site *site)
@@ -126,9 +128,10 @@ static uint32_t name_kernel_address(struct names *names, uint64_t address)
 				 profile_writer_module(names->writer, module, ""));
 	}
 	if (!names->unknown_kernel && kernel_symbols_are_hidden(names->kernel))
-		profile_writer_note(names->writer,
-				    "Kernel frames have no names, because /proc/kallsyms hides its "
-				    "addresses. Add CAP_SYSLOG, and keep kernel.kptr_restrict below 2.");
+		profile_writer_note(
+			names->writer,
+			"Kernel frames have no names, because /proc/kallsyms hides its "
+			"addresses. Add CAP_SYSLOG, and keep kernel.kptr_restrict below 2.");
 	return constant_frame(names, &names->unknown_kernel, FRAME_KERNEL, UNKNOWN);
 }
 

@@ -179,9 +179,11 @@ int recorder_new(const struct recorder_options *options, struct recorder **recor
 /* True if `stop_fd` is readable. */
 static bool wait_until(const struct recorder *recorder, uint64_t until_ns, int stop_fd)
 {
-	struct pollfd fds[] = { { capture_fd(recorder->capture), POLLIN, 0 }, { stop_fd, POLLIN, 0 } };
+	struct pollfd fds[] = { { capture_fd(recorder->capture), POLLIN, 0 },
+				{ stop_fd, POLLIN, 0 } };
 	uint64_t left_ns = until_ns - MIN(until_ns, capture_now_ns(recorder->capture));
-	struct timespec left = { (time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND) };
+	struct timespec left = { (time_t)(left_ns / NS_PER_SECOND),
+				 (long)(left_ns % NS_PER_SECOND) };
 
 	return ppoll(fds, ARRAY_SIZE(fds), &left, NULL) > 0 && fds[1].revents;
 }
@@ -270,6 +272,8 @@ static void stop_stages(struct recorder *recorder)
 
 int recorder_finish(struct recorder *recorder, struct error *error)
 {
+	int result;
+
 	capture_run_timers(recorder->capture, false);
 	recorder->end_ns = capture_now_ns(recorder->capture);
 	if (!recorder->started) {
@@ -282,7 +286,10 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	recorder->outbox.time_ns = recorder->end_ns;
 	commit(recorder);
 	stop_stages(recorder);
-	return profile_writer_finish(recorder->writer, recorder->end_ns, error);
+	result = profile_writer_finish(recorder->writer, recorder->end_ns, error);
+	profile_writer_free(recorder->writer);
+	recorder->writer = NULL;
+	return result;
 }
 
 void recorder_free(struct recorder *recorder)

@@ -12,8 +12,9 @@ struct recorder;
 struct recorder_options {
 	struct capture_options capture;
 	struct gpu_options gpu;
-	uint32_t command_pid;	    /* a process that is in scope from its next exec, or 0 */
-	const struct id_list *pids; /* running processes that are in scope, with their descendants */
+	uint32_t command_pid; /* a process that is in scope from its next exec, or 0 */
+	const struct id_list
+		*pids; /* running processes that are in scope, with their descendants */
 	uint64_t delay_ns;
 	uint64_t duration_ns; /* 0 for no limit */
 

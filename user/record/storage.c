@@ -45,8 +45,9 @@ static uint32_t thread_of(struct storage *storage, struct subject *subject,
 		memcpy(latest->name, task->name, WIRE_NAME_SIZE);
 		memcpy(latest->process_name, task->process_name, WIRE_NAME_SIZE);
 		latest->id = profile_writer_thread(
-			storage->writer, &(struct profile_thread){ process_of(storage, subject), task->tid,
-								   task->process_name, task->name });
+			storage->writer,
+			&(struct profile_thread){ process_of(storage, subject), task->tid,
+						  task->process_name, task->name });
 	}
 	return latest->id;
 }
@@ -61,8 +62,8 @@ static uint32_t stack_of(struct storage *storage, const struct stack_message *me
 	if (message->end != UNWIND_WHOLE) {
 		if (!storage->truncated)
 			storage->truncated = profile_writer_frame(
-				storage->writer,
-				&(struct profile_frame){ .kind = FRAME_MARK, .name = MARK_TRUNCATED });
+				storage->writer, &(struct profile_frame){ .kind = FRAME_MARK,
+									  .name = MARK_TRUNCATED });
 		storage->frames[count++] = storage->truncated;
 		profile_writer_loss(storage->writer, cut_causes[message->end], 1);
 	}
@@ -101,7 +102,8 @@ static struct gpu_process *gpu_of(struct storage *storage, struct subject *subje
 	return subject->gpu;
 }
 
-/* Between the program's call and the probe lie the shim, CUPTI and the driver's nameless insides. */
+/* Between the program's call and the probe lie the shim, CUPTI and the driver's nameless insides.
+ */
 static uint32_t count_tracing_frames(struct storage *storage, const struct stack_message *message)
 {
 	const struct unwind_frame *frames = message->frames + message->kernel_count;
@@ -126,8 +128,8 @@ static void store_launch(struct storage *storage, const struct stack_message *me
 
 	if (gpu)
 		gpu_session_add_stack(
-			gpu_process_session(gpu), message->header.time_ns, message->correlation, thread,
-			stack_of(storage, message, count_tracing_frames(storage, message)));
+			gpu_process_session(gpu), message->header.time_ns, message->correlation,
+			thread, stack_of(storage, message, count_tracing_frames(storage, message)));
 }
 
 static void store_batch(struct storage *storage, const struct batch_message *message)
@@ -208,7 +210,8 @@ static void handle(struct storage *storage, const struct message *message)
 		names_announce_kernel_code(storage->names, body);
 		break;
 	case MESSAGE_NOTE:
-		profile_writer_note(storage->writer, "%s", ((const struct note_message *)body)->text);
+		profile_writer_note(storage->writer, "%s",
+				    ((const struct note_message *)body)->text);
 		break;
 	case MESSAGE_COMMIT:
 		commit(storage, body);

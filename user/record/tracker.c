@@ -78,7 +78,8 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 	tracker->gpu = gpu;
 	tracker->timed = options->timed;
 	tracker->table = process_table_new(
-		&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker }, options->all);
+		&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker },
+		options->all);
 	if (!tracker->table) {
 		free(tracker);
 		return NULL;
@@ -143,10 +144,10 @@ static void send_stack(struct tracker *tracker, struct process *process,
 
 	if (!depth)
 		depth = snapshot->kernel_address != 0;
-	message = outbox_add_about(
-		tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH, process,
-		&snapshot->header.task,
-		sizeof(*message) + (depth + walk->count) * sizeof(struct unwind_frame));
+	message = outbox_add_about(tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH,
+				   process, &snapshot->header.task,
+				   sizeof(*message) +
+					   (depth + walk->count) * sizeof(struct unwind_frame));
 	if (!message)
 		return;
 	tracker->counts.samples += is_sample;
@@ -162,14 +163,15 @@ static void send_stack(struct tracker *tracker, struct process *process,
 
 static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot *snapshot)
 {
-	struct process *process =
-		process_table_get_at(tracker->table, &snapshot->header.task, snapshot->registers.ip);
+	struct process *process = process_table_get_at(tracker->table, &snapshot->header.task,
+						       snapshot->registers.ip);
 
 	if (!process) {
 		outbox_lose(tracker->outbox, LOSS_NO_MEMORY, 1);
 		return;
 	}
-	/* The old registers go with the new address space, and the work is the old program's call. */
+	/* The old registers go with the new address space, and the work is the old program's call.
+	 */
 	if (process->in_exec && snapshot->kernel_address) {
 		tracker->walk.count = 0;
 		tracker->walk.end = UNWIND_WHOLE;
@@ -301,9 +303,10 @@ void tracker_collect_losses(struct tracker *tracker)
 	context->failed_allocations = 0;
 	if (context->open_failure && !tracker->told_failure) {
 		tracker->told_failure = context->open_failure;
-		outbox_warn(tracker->outbox,
-			    "Some programs or libraries could not be opened, so their stacks are cut: "
-			    "%s. `stackfuse doctor` lists what is needed.",
-			    strerror(-context->open_failure));
+		outbox_warn(
+			tracker->outbox,
+			"Some programs or libraries could not be opened, so their stacks are cut: "
+			"%s. `stackfuse doctor` lists what is needed.",
+			strerror(-context->open_failure));
 	}
 }
