@@ -96,5 +96,4 @@ def test_bundle_is_small_and_runs_from_where_it_is_unpacked():
     loaded = "".join(path.read_text() for path in Path().glob("libs.*"))
     assert f"calling init: {bundle}" in loaded and f"calling init: {BUILD}" not in loaded
     loaded = run(bundle / "build/stackfuse", "--help", env={"LD_DEBUG": "libs"}).stderr
-    sqlite = re.findall(r"calling init: (.*libsqlite3.*)", loaded)
-    assert sqlite and all(path.startswith(str(bundle)) for path in sqlite)
+    assert re.findall(r"calling init: (.*/libc.so.6)", loaded)[-1].startswith(str(bundle))

@@ -5,6 +5,10 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+struct CUevent_st {
+	uint64_t reached_ns; /* by its stream */
+};
+
 /* What stands between <<< and >>>. */
 static __thread cudaLaunchConfig_t configuration;
 
@@ -94,22 +98,21 @@ cudaError_t cudaStreamCreate(cudaStream_t *stream)
 	return cudaSuccess;
 }
 
-/* An event is the time at which its stream got to it. */
 cudaError_t cudaEventCreate(cudaEvent_t *event)
 {
-	*event = calloc(1, sizeof(uint64_t));
+	*event = calloc(1, sizeof(**event));
 	return *event ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
-	*(uint64_t *)event = machine_stream_idle_ns(0, (uintptr_t)stream);
+	event->reached_ns = machine_stream_idle_ns(0, (uintptr_t)stream);
 	return cudaSuccess;
 }
 
 cudaError_t cudaEventElapsedTime(float *elapsed_ms, cudaEvent_t start, cudaEvent_t end)
 {
-	*elapsed_ms = (double)(*(uint64_t *)end - *(uint64_t *)start) / NS_PER_MS;
+	*elapsed_ms = (double)(end->reached_ns - start->reached_ns) / NS_PER_MS;
 	return cudaSuccess;
 }
 
