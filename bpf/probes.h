@@ -34,4 +34,6 @@
 /* For how many milliseconds a shim that has just been loaded waits for the collector. */
 #define SHIM_ENV_WAIT "STACKFUSE_WAIT_MS"
 
+#define SHIM_THREAD_NAME "stackfuse-shim"
+
 #define SHIM_CUDA_FILE "libstackfuse-cuda.so"

@@ -82,6 +82,7 @@ struct tracer {
 	void (*begin_takeover)(void);
 	void (*end_takeover)(void);
 	void (*fail)(void);
+	void (*lose_buffers)(void);
 };
 
 struct machine {

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
+#define FLUSH_WAIT_NS SECOND_NS
 #define EXIT_WAIT_NS (5 * SECOND_NS)
 #define WAIT_MOST_MS 60000
 #define BUDGET_MOST 100000000
@@ -89,20 +90,40 @@ static void send_all(uint16_t flags)
 }
 
 /*
- * The shim's thread makes the flush, so that a vendor's library that hangs, as it may if exit was
- * called from a signal handler, delays the end of the program but does not prevent it.
+ * The shim's thread makes every flush, so that none overlap, and so that a vendor's library that
+ * hangs, as it may if exit was called from a signal handler, only delays the program.
  */
+static void ask_for_flush(uint64_t patience_ns)
+{
+	uint64_t deadline_ns = monotonic_ns() + patience_ns;
+	uint32_t ticket = ++state->flushes_asked, done;
+
+	wake(&state->flushes_asked);
+	while ((int32_t)((done = state->flushes_done) - ticket) < 0 && monotonic_ns() < deadline_ns)
+		wait_for_change(&state->flushes_done, done, deadline_ns);
+}
+
+/* A forked child has no PID here, and a vfork child has another. */
+bool control_is_own_process(void)
+{
+	return getpid() == state->pid;
+}
+
+void shim_flush(void)
+{
+	int saved_errno = errno;
+
+	if (control_is_own_process() && !state->exiting_thread)
+		ask_for_flush(FLUSH_WAIT_NS);
+	errno = saved_errno;
+}
+
 static void flush_at_exit(void)
 {
-	uint32_t done = state->exit_flushes_done;
-
-	/* A forked child has no PID here, and a vfork child has another. */
-	if (getpid() != state->pid || !atomic_exchange(&state->exit_handler_due, false))
+	if (!control_is_own_process() || !atomic_exchange(&state->exit_handler_due, false))
 		return;
 	state->exiting_thread = pthread_self();
-	state->exit_flushes_asked++;
-	wake(&state->exit_flushes_asked);
-	wait_for_change(&state->exit_flushes_done, done, monotonic_ns() + EXIT_WAIT_NS);
+	ask_for_flush(EXIT_WAIT_NS);
 }
 
 static void register_exit_handler(void)
@@ -178,29 +199,31 @@ static void tick(void)
 	send_all(0);
 }
 
+/* Once exit has begun, the vendor's library may be gone: it is called only on request. */
+static void tick_during_exit(bool asked)
+{
+	if (!attached)
+		return;
+	if (asked)
+		backend->flush(true);
+	send_all(BATCH_EXITING);
+}
+
 static _Noreturn void *run(void *unused)
 {
-	uint32_t done = 0;
-
 	(void)unused;
-	prctl(PR_SET_NAME, "stackfuse-shim");
-	for (;;) {
-		/* Once exit has begun, the vendor's library may be gone: call it only when asked.
-		 */
-		wait_for_change(&state->exit_flushes_asked, done,
+	prctl(PR_SET_NAME, SHIM_THREAD_NAME);
+	for (uint32_t done = 0, asked;; done = asked) {
+		wait_for_change(&state->flushes_asked, done,
 				monotonic_ns() + SHIM_FLUSH_MS * MILLISECOND_NS);
-		if (state->exit_flushes_asked != done) {
-			if (attached) {
-				backend->flush(true);
-				send_all(BATCH_EXITING);
-			}
-			state->exit_flushes_done = ++done;
-			wake(&state->exit_flushes_done);
-		} else if (!done) {
+		asked = state->flushes_asked;
+		if (state->exiting_thread)
+			tick_during_exit(asked != done);
+		else
 			tick();
-		} else if (attached) {
-			send_all(BATCH_EXITING);
-		}
+		state->flushes_done = asked;
+		if (asked != done)
+			wake(&state->flushes_done);
 	}
 }
 

@@ -54,6 +54,9 @@ uint32_t shim_recording(void);
 /* Says why there will be no device work, and ends the recording. */
 void shim_fail(enum batch_status status, const char *text);
 
+/* Has finished work handed over now, and waits a while for that. */
+void shim_flush(void);
+
 /* This thread's call, or NULL if there are too many threads. */
 struct shim_call *shim_call(void);
 

@@ -39,7 +39,7 @@ struct state {
 
 	_Atomic pthread_t exiting_thread;
 	_Atomic bool exit_handler_due;
-	_Atomic uint32_t exit_flushes_asked, exit_flushes_done;
+	_Atomic uint32_t flushes_asked, flushes_done;
 
 	struct sampler sampler;
 	struct outbox outbox;
@@ -52,6 +52,8 @@ bool threads_load(void);
 
 /* Copies every thread's launches to the outbox, whose lock the caller holds. */
 void threads_collect(void);
+
+bool control_is_own_process(void);
 
 /* Called for a launch that comes after the flush at exit. */
 void control_note_late_launch(void);

@@ -105,7 +105,7 @@ struct shim_call *shim_call(void)
 /* A vfork child borrows its parent's slot, and must not leave its own ID there. */
 static bool identify(struct thread *thread)
 {
-	if (getpid() != state->pid)
+	if (!control_is_own_process())
 		return false;
 	thread->tid = syscall(SYS_gettid);
 	thread->random = mix(monotonic_ns(), thread->tid);

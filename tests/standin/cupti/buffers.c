@@ -132,6 +132,13 @@ void buffers_keep(void)
 	}
 }
 
+void buffers_lose(void)
+{
+	library_lock();
+	buffers_keep();
+	library_unlock();
+}
+
 /* Completes one buffer in this state, with the lock released meanwhile. False if there is none. */
 static bool complete_one(unsigned state, struct scratch *scratch)
 {

@@ -26,6 +26,7 @@ static const struct tracer tracer = {
 	.begin_takeover = rival_begin,
 	.end_takeover = rival_end,
 	.fail = callbacks_fail,
+	.lose_buffers = buffers_lose,
 };
 
 /* The release that goes with this library's file name. */

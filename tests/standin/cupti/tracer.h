@@ -90,6 +90,9 @@ uint64_t buffers_checksum(const uint8_t *bytes, size_t size);
 /* Gives up on the buffers that are out: they never come back. */
 void buffers_keep(void);
 
+/* The same, taking the lock itself. */
+void buffers_lose(void);
+
 void buffers_flush(bool forced);
 void buffers_deliver_now(void);
 

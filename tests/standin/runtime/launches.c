@@ -108,6 +108,16 @@ cudaError_t cudaDeviceSynchronize(void)
 	return call_exit(&call, cuCtxSynchronize());
 }
 
+cudaError_t cudaDeviceReset(void)
+{
+	struct call call = { RUNTIME_ID(cudaDeviceReset_v3020), .name = __func__ };
+
+	call_enter(&call);
+	if (machine.tracer)
+		machine.tracer->lose_buffers();
+	return call_exit(&call, cudaSuccess);
+}
+
 void standin_synchronize(void)
 {
 	cudaDeviceSynchronize();

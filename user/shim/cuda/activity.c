@@ -1,6 +1,5 @@
 /* CUPTI's activity buffers: lending them, and reading the records that come back. */
 #include "shim/cuda/backend.h"
-#include "shim/cuda/layout.h"
 #include "shim/pool.h"
 
 #define BUFFERS_MOST 512 /* 64 MiB, for some 300,000 unfinished operations */

@@ -1,6 +1,7 @@
 /* What the files of the CUDA back end share. */
 #pragma once
 
+#include "shim/cuda/layout.h"
 #include "shim/shim.h"
 
 #include <cupti.h>
@@ -21,14 +22,6 @@
 	X(ActivityFlushAll)                                                                        \
 	X(ActivityGetNextRecord)                                                                   \
 	X(ActivityGetNumDroppedRecords)
-
-/* CUpti_SubscriberParams, which headers before CUDA 13 lack. */
-struct cupti_subscriber_names {
-	size_t size;
-	const char *ours;
-	char *holder;
-	size_t holder_size;
-};
 
 struct cupti {
 #define X(name) __typeof__(cupti##name) *(name);

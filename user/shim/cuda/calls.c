@@ -6,20 +6,12 @@
 
 #define IDS_MOST 2048
 
-/* The STATE domain, which the headers of CUDA 11 lack. */
-#define STATE_DOMAIN 6
-#define STATE_FATAL_ERROR 1
-
-struct state_notice {
-	CUptiResult result;
-	const char *message;
-};
-
 /* What a function launches, and how its parameters begin. */
 enum shape {
 	NO_LAUNCH,
+	TEARDOWN,	  /* launches nothing, but destroys a context and perhaps its records */
 	KERNEL,		  /* in a way that we do not read */
-	KERNEL_WITH_GRID, /* struct kernel_parameters */
+	KERNEL_WITH_GRID, /* struct cuda_kernel_parameters */
 	KERNEL_WITH_CONFIG,
 	GRAPH,
 	TRANSFER,
@@ -27,26 +19,14 @@ enum shape {
 	TRANSFER_WITH_DIRECTION,
 };
 
-struct kernel_parameters {
-	uintptr_t function;
-	uint32_t grid[3];
-};
-
-struct config_parameters {
-	const uint32_t *grid; /* the configuration begins with it */
-	uintptr_t function;
-};
-
-struct transfer_parameters {
-	uint64_t to, from, size;
-	uint32_t direction;
-};
-
 /* By a function's name, less its suffixes. The first match counts; `*` stands for any ending. */
 static const struct {
 	const char *name;
 	enum shape shape;
 } patterns[] = {
+	{ "cudaDeviceReset", TEARDOWN },
+	{ "cuDevicePrimaryCtxReset", TEARDOWN },
+	{ "cuCtxDestroy", TEARDOWN },
 	{ "cudaLaunchHostFunc*", NO_LAUNCH },
 	{ "cuLaunchHostFunc*", NO_LAUNCH },
 	{ "cudaLaunchKernel", KERNEL_WITH_GRID },
@@ -58,8 +38,8 @@ static const struct {
 	{ "cudaLaunch*", KERNEL },
 	{ "__cudaLaunch*", KERNEL },
 	{ "cuLaunch*", KERNEL },
-	{ "cudaGraphLaunch", GRAPH },
-	{ "cuGraphLaunch", GRAPH },
+	{ "cudaGraphLaunch*", GRAPH },
+	{ "cuGraphLaunch*", GRAPH },
 	{ "cudaMemcpy", TRANSFER_WITH_DIRECTION },
 	{ "cudaMemcpyAsync", TRANSFER_WITH_DIRECTION },
 	{ "cudaMemset", TRANSFER_WITH_SIZE },
@@ -122,9 +102,9 @@ static uint64_t count_blocks(const uint32_t grid[3])
 /* A kernel is known by its handle: its name costs more to read, and is not always given. */
 static void read_parameters(struct shim_call *call, enum shape shape, const void *parameters)
 {
-	const struct kernel_parameters *kernel = parameters;
-	const struct config_parameters *config = parameters;
-	const struct transfer_parameters *transfer = parameters;
+	const struct cuda_kernel_parameters *kernel = parameters;
+	const struct cuda_config_parameters *config = parameters;
+	const struct cuda_transfer_parameters *transfer = parameters;
 
 	switch (shape) {
 	case KERNEL_WITH_GRID:
@@ -198,12 +178,17 @@ void calls_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Callback
 
 	(void)unused;
 	if (domain == STATE_DOMAIN && id == STATE_FATAL_ERROR) {
-		backend_note_fatal_error(((const struct state_notice *)given)->message);
+		backend_note_fatal_error(((const struct cuda_state_notice *)given)->message);
 		return;
 	}
 	if (!recording || id >= IDS_MOST ||
 	    (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API))
 		return;
+	if (peek(shapes[api_of(domain, id)]) == TEARDOWN) {
+		if (data->callbackSite == CUPTI_API_ENTER)
+			shim_flush();
+		return;
+	}
 	call = shim_call();
 	if (!call)
 		return;
