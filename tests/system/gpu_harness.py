@@ -1,0 +1,119 @@
+"""Runs tests/workloads/gpu on the CUDA stand-in, which knows the right answers."""
+import contextlib
+import json
+import os
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, folded, recording, stackfuse, started, wait_until
+
+SHIM = BUILD / "libstackfuse-cuda.so"
+STANDIN = BUILD / "tests/standin"
+STEPS = BUILD / "tests/workloads/gpu/gpu-steps"
+PLAIN = "plain_[g]"
+
+needs_cuda = pytest.mark.skipif(not STEPS.exists(), reason="built without the CUDA toolkit")
+
+
+def environment(modes="", cupti=STANDIN, **variables):
+    return dict(os.environ, LD_LIBRARY_PATH=str(cupti), STANDIN_MODES=modes,
+                STANDIN_REPORT=os.path.abspath("counts.json"), **variables)
+
+
+def with_shim(modes="", shim=SHIM, **variables):
+    return environment(modes, CUDA_INJECTION64_PATH=str(shim), NVTX_INJECTION64_PATH=str(shim),
+                       **variables)
+
+
+def record(steps, modes="", options=(), wrapper=(), status=0, **variables):
+    """Records gpu-steps into stackfuse.db, and returns the recorder's messages."""
+    return stackfuse("record", "-o", "stackfuse.db", *options, "--", *wrapper, STEPS,
+                     *steps.split(), env=environment(modes, **variables), status=status).stderr
+
+
+def counts():
+    """What the stand-in counted in the last process to exit."""
+    return json.loads(Path("counts.json").read_text().splitlines()[-1])
+
+
+def rows(sql):
+    with contextlib.closing(sqlite3.connect("stackfuse.db")) as database:
+        return database.execute(sql).fetchall()
+
+
+def losses():
+    return dict(rows("SELECT name, count FROM losses WHERE kind = 'gpu'"))
+
+
+def totals():
+    return rows("SELECT count(*), coalesce(sum(duration_ns), 0) FROM gpu_operations")[0]
+
+
+def by_name():
+    return dict(rows("SELECT name, count(*) FROM gpu_operations GROUP BY name"))
+
+
+def gpu_stacks(*arguments):
+    return folded("--metric", "gpu", *arguments)
+
+
+def assert_all_work_is_recorded(**expected_losses):
+    produced = counts()
+    assert produced["produced_operations"] > 0
+    assert totals() == (produced["produced_operations"], produced["produced_ns"])
+    assert losses() == expected_losses
+
+
+def shim_memory(pid):
+    """The resident bytes of the shim's file, and of the mappings that a fork would wipe."""
+    total = resident = 0
+    for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
+        words = line.split()
+        if not words[0].endswith(":"):
+            of_file = SHIM.name in line
+        elif words[0] == "Rss:":
+            resident = int(words[1]) << 10
+        elif words[0] == "VmFlags:" and (of_file or "wf" in words):
+            total += resident
+    return total
+
+
+class Server:
+    """A gpu-steps that is already running, and takes further steps when told."""
+
+    def __init__(self, process):
+        self.process = process
+        self.pid = self("")["pid"]
+
+    def __call__(self, steps):
+        """Returns the stand-in's counts after the steps."""
+        print(steps, file=self.process.stdin, flush=True)
+        while "pid" not in (answer := json.loads(self.process.stdout.readline())):
+            continue
+        return answer
+
+    def wait_until_traced(self):
+        wait_until(lambda: bin(self("")["enabled_kinds"]).count("1") == 4)
+
+    def wait_until_left_alone(self):
+        held = ("subscribed", "enabled_callbacks", "enabled_kinds")
+        return wait_until(lambda: not any(map((now := self("")).get, held)) and now)
+
+    @contextlib.contextmanager
+    def recorded(self, *options, pid=None, status=0):
+        with recording("-p", pid or self.pid, "-o", "stackfuse.db", *options,
+                       status=status) as recorder:
+            self.wait_until_traced()
+            yield recorder
+
+
+@contextlib.contextmanager
+def serving(steps="init", modes="", wrapper=(), program=STEPS, env=None):
+    """The program must then exit in good order."""
+    with started(*wrapper, program, *steps.split(), "serve", stderr=None,
+                 env=env or with_shim(modes)) as process:
+        yield Server(process)
+        process.stdin.close()
+        assert process.wait(30) == 0
