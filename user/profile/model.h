@@ -38,6 +38,7 @@ struct profile_process {
 	uint64_t start_ns;
 	const char *command; /* its arguments, or NULL if they are not known */
 	const char *rank;    /* or NULL */
+	const char *host;    /* NULL for the recording's own; merged recordings have several */
 };
 
 /* A thread under the names that it and its process bore: a rename starts another. */

@@ -13,7 +13,7 @@ const char schema_tables[] =
 	"  line INT);"
 	"CREATE TABLE stacks(id INTEGER PRIMARY KEY, parent INT, frame INT);"
 	"CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, inner_pid INT, parent_pid INT,\n"
-	"  start_ns INT, command TEXT, rank TEXT);"
+	"  start_ns INT, command TEXT, rank TEXT, host TEXT);"
 	"CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, process_name TEXT,\n"
 	"  name TEXT);"
 	"CREATE TABLE devices(id INTEGER PRIMARY KEY, uuid TEXT, name TEXT);"

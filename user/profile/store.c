@@ -45,6 +45,7 @@ void store_fail_no_memory(struct store *store)
 
 void store_open(struct store *store, const char *path)
 {
+	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
 	AUTO_FREE char *name = NULL;
 
 	store->path = strdup(path);
@@ -56,10 +57,10 @@ void store_open(struct store *store, const char *path)
 		store_fail_no_memory(store);
 		return;
 	}
-	check(store,
-	      sqlite3_open_v2(name, &store->database,
-			      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-			      NULL));
+	/* In a folder such as /tmp, even root may not open another user's file with O_CREAT. */
+	if (access(path, F_OK) != 0)
+		flags |= SQLITE_OPEN_CREATE;
+	check(store, sqlite3_open_v2(name, &store->database, flags, NULL));
 	/*
 	 * The log must survive a kill, not a power cut, and an fsync can stall for seconds on a
 	 * busy disk. Leaving the default journal first saves making a file for it.

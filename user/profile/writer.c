@@ -179,9 +179,9 @@ uint32_t profile_writer_process(struct profile_writer *writer,
 				const struct profile_process *process)
 {
 	store_run(&writer->store, &writer->statements.process,
-		  "INSERT INTO processes VALUES(NULL, ?, ?, ?, ?, ?, ?)", "iiiitt",
+		  "INSERT INTO processes VALUES(NULL, ?, ?, ?, ?, ?, ?, ?)", "iiiittt",
 		  (int64_t)process->pid, (int64_t)process->inner_pid, (int64_t)process->parent_pid,
-		  (int64_t)process->start_ns, process->command, process->rank);
+		  (int64_t)process->start_ns, process->command, process->rank, process->host);
 	return id_unless_failed(writer, ++writer->process_count);
 }
 

@@ -1,0 +1,63 @@
+/* One metric of a profile, summed over stacks that read the same: what a flame graph draws. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+/* The most nodes in a tree. */
+#define CALL_TREE_NODE_LIMIT 10000000
+
+enum call_group {
+	GROUP_HOST,
+	GROUP_RANK,
+	GROUP_PID,
+	GROUP_THREAD,
+	GROUP_DEVICE,
+	GROUP_STREAM,
+	GROUPS
+};
+
+struct call_shape {
+	enum metric metric;
+	enum call_group groups[GROUPS]; /* the root frames, outermost first */
+	size_t group_count;
+	bool reverse, lines;
+};
+
+struct call_label {
+	const char *text;
+	const char *module; /* its file's name; empty if it has none, or several */
+	enum frame_kind kind;
+	bool is_root; /* a group or a process, not a frame */
+};
+
+struct call_node {
+	uint32_t label; /* an index */
+	uint32_t depth; /* from 0 */
+	uint64_t self, total;
+};
+
+struct call_tree {
+	ARRAY(struct call_label) labels;
+	ARRAY(struct call_node) nodes; /* each before its children, and those by name */
+	uint32_t height;	       /* the number of depths */
+	uint64_t total;
+	struct interner texts;
+};
+
+/* What all the nodes with one label add up to. Recursion counts once. */
+struct call_function {
+	const struct call_label *label;
+	uint64_t self, total;
+};
+
+/*
+ * Samples of recordings with a lower rate are scaled to the highest. The tree points into
+ * `profile`. Clear it even after a failure.
+ */
+int call_tree_build(const struct profile *profile, const struct call_shape *shape,
+		    struct call_tree *tree, struct error *error);
+void call_tree_clear(struct call_tree *tree);
+
+/* Returns the frames' labels, the most self weight first, for the caller to free; or NULL. */
+struct call_function *call_tree_functions(const struct call_tree *tree, size_t *count);

@@ -1,0 +1,15 @@
+/* Opens a recording that may be live, killed, damaged or crafted, for the reader's use alone. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sqlite3.h>
+
+/*
+ * Checks that `path` is a recording of a known version, and starts a transaction, so that a live
+ * one holds still. "-" is standard input. The caller closes `*database` even after a failure.
+ */
+int input_open(const char *path, sqlite3 **database, struct error *error);
+
+/* False for a view, or a table with computed columns: either would run the file's own SQL. */
+bool input_has_plain_table(sqlite3 *database, const char *table);

@@ -1,0 +1,119 @@
+/*
+ * One or more recordings, merged in memory. Times are nanoseconds since the epoch. Texts are clean
+ * and live as long as the profile. Every ID is valid: entry 0 of a table stands for "unknown".
+ */
+#pragma once
+
+#include "base/interner.h"
+#include "profile/model.h"
+#include "profile/stack_tree.h"
+
+/* The most frames in one stack. */
+#define PROFILE_DEPTH_LIMIT 20000
+
+enum metric {
+	METRIC_CPU, /* in samples */
+	METRIC_GPU, /* in nanoseconds */
+};
+
+/* One recording that was read. Its texts may be empty, but are never NULL. */
+struct profile_source {
+	const char *command, *target, *host, *kernel, *user;
+	uint32_t rate_hz, cpus;
+	uint64_t start_ns, end_ns;
+	bool complete, damaged;
+};
+
+struct profile_module {
+	const char *path, *build_id;
+};
+
+struct profile_device {
+	const char *uuid, *name;
+};
+
+struct profile_label {
+	const char *key, *value;
+};
+
+struct profile_loss {
+	const char *name, *kind, *text;
+	uint64_t count;
+};
+
+struct sourced_process {
+	struct profile_process process;
+	uint32_t source; /* an index */
+};
+
+struct attributed_operation {
+	struct profile_operation operation;
+	uint32_t stack; /* its launch's, or one that stands in for it, or 0 */
+	bool estimated;
+};
+
+struct profile {
+	ARRAY(struct profile_source) sources;
+	ARRAY(struct profile_label) labels;
+	ARRAY(struct profile_loss) losses;
+	ARRAY(const char *) notes;
+
+	/* Indexed by ID. A stack's parent has a lower ID. */
+	ARRAY(struct profile_module) modules;
+	ARRAY(struct profile_frame) frames;
+	ARRAY(struct stack_node) stacks;
+	ARRAY(struct sourced_process) processes;
+	ARRAY(struct profile_thread) threads;
+	ARRAY(struct profile_device) devices;
+	ARRAY(struct profile_launch) launches;
+
+	ARRAY(struct profile_sample) samples;
+	ARRAY(struct attributed_operation) operations;
+
+	/* What a filter left, and what it took away. */
+	bool filtered;
+	uint64_t from_ns, to_ns;
+	uint64_t removed_samples, removed_gpu_ns;
+
+	uint64_t read_gpu_ns; /* bounded, so that no sum of durations overflows */
+	struct interner texts;
+	struct hash_map label_places, loss_places, known_notes, device_ids; /* by text's address */
+};
+
+/* Every profile has these frames, and a stack of each alone with the same ID. */
+enum {
+	PROFILE_TRUNCATED = 1,
+	PROFILE_NO_LAUNCH_STACK = 2,
+};
+
+/* Returns NULL if memory runs out. */
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+/* Returns a clean copy, the same one for the same text, or NULL if memory runs out. */
+const char *profile_text(struct profile *profile, const char *text, size_t size);
+
+/* These take texts from profile_text, merge repeats, and are false if memory runs out. */
+bool profile_add_label(struct profile *profile, const char *key, const char *value);
+bool profile_add_loss(struct profile *profile, const struct profile_loss *loss);
+bool profile_add_note(struct profile *profile, const char *text);
+
+/* The time from the first recording's start to the last one's end, within the filter's range. */
+void profile_span(const struct profile *profile, uint64_t *start_ns, uint64_t *end_ns);
+
+/* The highest rate among the recordings. */
+uint32_t profile_rate_hz(const struct profile *profile);
+
+bool profile_is_truncation(const struct profile_frame *frame);
+
+/* Says of each stack whether it is not whole. The caller frees it; NULL if memory runs out. */
+bool *profile_find_cut_stacks(const struct profile *profile);
+
+/* A frame as people read it, such as "step (train.py:12)", for the caller to free. */
+char *profile_frame_text(const struct profile_frame *frame, bool lines);
+
+static inline const struct sourced_process *profile_process_of(const struct profile *profile,
+							       uint32_t thread)
+{
+	return &profile->processes.items[profile->threads.items[thread].process];
+}

@@ -1,0 +1,7 @@
+/* Makes a profile fit to hand to strangers. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Leaves out arguments, directories and user names, and numbers hosts. False if memory runs out. */
+bool profile_redact(struct profile *profile);
