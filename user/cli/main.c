@@ -7,6 +7,7 @@ static const struct {
 	const char *purpose;
 } subcommands[] = {
 	{ "record", NULL, "record a command, running processes or the whole machine" },
+	{ "report", cli_report, "turn recordings into text, flame graphs and more" },
 };
 
 static void print_help(FILE *out)

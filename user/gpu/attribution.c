@@ -67,7 +67,8 @@ static uint32_t find_pool(struct round *round, const struct profile_operation *o
 static bool add_lender(struct round *round, const struct attributed_operation *row)
 {
 	double p = round->profile->launches.items[row->operation.launch].probability;
-	/* A launch that was certain to be sampled stands for no other, unless there is no choice. */
+	/* A launch that was certain to be sampled stands for no other, unless there is no choice.
+	 */
 	struct lender lender = { find_pool(round, &row->operation), row->stack,
 				 MAX(row->operation.duration_ns, 1) * ((1 - p) / p + 1e-9) };
 

@@ -172,7 +172,8 @@ static void add_samples(struct builder *builder, struct interner *places, const 
 		const struct profile_sample *sample = &profile->samples.items[i];
 		uint32_t source = profile_process_of(profile, sample->thread)->source;
 		uint32_t node = thread_root(builder, places, sample->thread, NULL);
-		uint64_t weight = ((uint64_t)rate_hz << 16) / profile->sources.items[source].rate_hz;
+		uint64_t weight =
+			((uint64_t)rate_hz << 16) / profile->sources.items[source].rate_hz;
 
 		if (cut[sample->stack])
 			node = step_to_frame(builder, node, PROFILE_TRUNCATED);
@@ -252,7 +253,8 @@ static bool put_in_order(struct builder *builder)
 {
 	struct place {
 		uint64_t total;
-		uint32_t size, next, depth; /* of its subtree; for its next child; of its children */
+		uint32_t size, next,
+			depth; /* of its subtree; for its next child; of its children */
 	};
 	struct call_tree *tree = builder->tree;
 	size_t count = builder->nodes.nodes.count, kept = 0;

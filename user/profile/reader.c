@@ -48,7 +48,8 @@ static uint64_t bounded(struct reader *reader, int column, uint64_t most)
 
 	if (value <= most)
 		return value;
-	damaged(reader, "a value of `%s` is out of range", sqlite3_column_name(reader->row, column));
+	damaged(reader, "a value of `%s` is out of range",
+		sqlite3_column_name(reader->row, column));
 	return 0;
 }
 

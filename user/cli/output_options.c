@@ -1,0 +1,346 @@
+/* Reads the output options, and settles each output's name, format and place. */
+#include "cli/output_options.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+enum {
+	FORMAT_DATABASE,
+	FORMAT_TEXT,
+	FORMAT_FOLDED,
+	FORMAT_SVG,
+	FORMAT_SUMMARY,
+};
+
+static const struct format formats[] = {
+	[FORMAT_DATABASE] = { "db", ".db", NULL, false },
+	[FORMAT_TEXT] = { "text", ".txt", format_text, true },
+	[FORMAT_FOLDED] = { "folded", ".folded", format_folded, false },
+	[FORMAT_SVG] = { "svg", ".svg", format_svg, false },
+	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, true },
+};
+
+#define FORMAT_NAMES "db, text, folded, svg or summary"
+
+void outputs_print_help(FILE *out, enum outputs_use use)
+{
+	bool record = use == OUTPUTS_FOR_RECORD;
+
+	fprintf(out,
+		"Outputs:\n"
+		"  -o, --output FILE     may be repeated (default: %s)\n"
+		"                        .db, .txt, .folded or .svg chooses the format, and - is\n"
+		"                        standard output; %%h is the host, %%p the PID and "
+		"%%q{VAR}\n"
+		"                        a variable\n"
+		"      --format NAME     " FORMAT_NAMES " (JSON)\n"
+		"      --metric NAME     cpu, or gpu for device time under the launching stacks\n"
+		"      --title TEXT      the heading of the flame graph and the text\n"
+		"      --top N|all       rows in each table (default: 30)\n"
+		"      --redact          leave out arguments, directories, host and user names\n"
+		"\nFilters%s:\n%s"
+		"      --tid TID[,TID]   only these threads\n"
+		"      --comm NAME       only processes or threads with this name\n"
+		"      --focus REGEX     only stacks with a frame that matches\n"
+		"      --ignore REGEX    no stacks with a frame that matches\n"
+		"      --from, --to TIME 2.5s from the start, -10m from now, 03:10, or ISO 8601\n"
+		"\nShape:\n"
+		"      --by LIST         add root frames: host, rank, pid, thread, device, stream\n"
+		"      --reverse         merge stacks from the leaf\n"
+		"      --lines           add file:line to frames that have them\n",
+		record ? "stackfuse.db and stackfuse.svg" : "text on standard output",
+		record ? " (the recording itself keeps everything)" : "",
+		record ? "" : "      --pid PID[,PID]   only these processes\n");
+}
+
+struct outputs_caller outputs_default_caller(void)
+{
+	struct outputs_caller caller = { -1, -1, getpid(), environ };
+	const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
+	uint64_t number;
+
+	if (geteuid() != 0 || !uid || !text_to_number(uid, 0, UINT32_MAX - 1, &number))
+		return caller;
+	caller.uid = number;
+	if (gid && text_to_number(gid, 0, UINT32_MAX - 1, &number))
+		caller.gid = number;
+	return caller;
+}
+
+struct outputs *outputs_new(enum outputs_use use)
+{
+	struct outputs *outputs = malloc(sizeof(*outputs));
+
+	if (outputs)
+		*outputs = (struct outputs){ .use = use, .top = 30 };
+	return outputs;
+}
+
+void outputs_free(struct outputs *outputs)
+{
+	if (!outputs)
+		return;
+	for (size_t i = 0; i < outputs->files.count; i++)
+		destination_free(outputs->files.items[i].destination);
+	free(outputs->files.items);
+	filter_clear(&outputs->filter);
+	free(outputs->title);
+	free(outputs->recording);
+	free(outputs->temporary_folder);
+	free(outputs);
+}
+
+static int add_file(struct outputs *outputs, const char *pattern, const struct format *format,
+		    struct error *error)
+{
+	if (!*pattern)
+		return error_set(error, -EINVAL, "-o needs a file's name.");
+	if (!array_push(&outputs->files, (struct output){ .pattern = pattern, .format = format }))
+		return error_no_memory(error);
+	return 0;
+}
+
+static int set_format(struct outputs *outputs, const char *name, struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		if (strcmp(name, formats[i].name) == 0) {
+			outputs->format = &formats[i];
+			return 0;
+		}
+	}
+	return error_set(error, -EINVAL, "--format is " FORMAT_NAMES ", not \"%s\".", name);
+}
+
+static int set_metric(struct outputs *outputs, const char *name, struct error *error)
+{
+	if (strcmp(name, "cpu") != 0 && strcmp(name, "gpu") != 0)
+		return error_set(error, -EINVAL, "--metric is cpu or gpu, not \"%s\".", name);
+	outputs->shape.metric = *name == 'g' ? METRIC_GPU : METRIC_CPU;
+	outputs->metric_given = true;
+	return 0;
+}
+
+static int set_top(struct outputs *outputs, const char *text, struct error *error)
+{
+	uint64_t rows = SIZE_MAX;
+
+	if (strcmp(text, "all") != 0 && !text_to_number(text, 1, SIZE_MAX, &rows))
+		return error_set(error, -EINVAL, "--top is a positive number or all, not \"%s\".",
+				 text);
+	outputs->top = rows;
+	return 0;
+}
+
+static int set_title(struct outputs *outputs, const char *text, struct error *error)
+{
+	free(outputs->title);
+	outputs->title = strdup(text);
+	if (!outputs->title)
+		return error_no_memory(error);
+	text_sanitize(outputs->title);
+	return 0;
+}
+
+static int add_groups(struct call_shape *shape, const char *list, struct error *error)
+{
+	static const char *const names[GROUPS] = { "host",   "rank",   "pid",
+						   "thread", "device", "stream" };
+
+	do {
+		size_t length = strcspn(list, ","), place = 0;
+		enum call_group group = 0;
+
+		while (group < GROUPS &&
+		       (strlen(names[group]) != length || !starts_with(list, names[group])))
+			group++;
+		if (group == GROUPS)
+			return error_set(error, -EINVAL,
+					 "--by takes host, rank, pid, thread, device and stream, "
+					 "not \"%.*s\".",
+					 (int)length, list);
+		while (place < shape->group_count && shape->groups[place] != group)
+			place++;
+		if (place == shape->group_count)
+			shape->groups[shape->group_count++] = group;
+		list += length;
+	} while (*list++);
+	return 0;
+}
+
+static int set_moment(struct moment *moment, const char *text, struct error *error)
+{
+	if (moment_parse(text, clock_read_ns(CLOCK_REALTIME), moment))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "\"%s\" is not a time such as 2.5s, -10m, 03:10 or 2026-01-31T03:10:00Z.",
+			 text);
+}
+
+int outputs_option(struct outputs *outputs, int option, const char *value, struct error *error)
+{
+	struct filter *filter = &outputs->filter;
+
+	switch (option) {
+	case 'o':
+		return add_file(outputs, value, NULL, error);
+	case OUTPUTS_FORMAT:
+		return set_format(outputs, value, error);
+	case OUTPUTS_METRIC:
+		return set_metric(outputs, value, error);
+	case OUTPUTS_TITLE:
+		return set_title(outputs, value, error);
+	case OUTPUTS_TOP:
+		return set_top(outputs, value, error);
+	case OUTPUTS_BY:
+		return add_groups(&outputs->shape, value, error);
+	case OUTPUTS_PID:
+		return filter_add_ids(&filter->pids, value, error);
+	case OUTPUTS_TID:
+		return filter_add_ids(&filter->tids, value, error);
+	case OUTPUTS_COMM:
+		return array_push(&filter->names, value) ? 0 : error_no_memory(error);
+	case OUTPUTS_FOCUS:
+		return filter_add_pattern(&filter->focus, value, error);
+	case OUTPUTS_IGNORE:
+		return filter_add_pattern(&filter->ignore, value, error);
+	case OUTPUTS_FROM:
+		return set_moment(&filter->from, value, error);
+	case OUTPUTS_TO:
+		return set_moment(&filter->to, value, error);
+	default:
+		outputs->shape.reverse |= option == OUTPUTS_REVERSE;
+		outputs->shape.lines |= option == OUTPUTS_LINES;
+		outputs->redact |= option == OUTPUTS_REDACT;
+		return 0;
+	}
+}
+
+/* `*pattern` is at the "q{", and is left at the "}". */
+static int expand_variable(const char **pattern, char **environment, FILE *out, struct error *error)
+{
+	const char *name = *pattern + 2;
+	int length = strcspn(name, "}");
+
+	*pattern = name + length;
+	for (; environment && *environment; environment++) {
+		if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=') {
+			fputs(*environment + length + 1, out);
+			return 0;
+		}
+	}
+	return error_set(error, -EINVAL, "-o names the variable %.*s, which is not set.", length,
+			 name);
+}
+
+static int expand(const char *pattern, const struct outputs_caller *caller, char **path,
+		  struct error *error)
+{
+	char host[HOST_NAME_MAX + 1] = "";
+	size_t size;
+	FILE *out = open_memstream(path, &size);
+	int result = 0;
+
+	if (!out)
+		return error_no_memory(error);
+	gethostname(host, sizeof(host) - 1);
+	for (const char *at = pattern; *at; at++) {
+		if (*at != '%' || *++at == '%')
+			fputc(*at, out);
+		else if (*at == 'h')
+			fputs(host, out);
+		else if (*at == 'p')
+			fprintf(out, "%d", caller->pid);
+		else if (starts_with(at, "q{") && strchr(at, '}'))
+			result = expand_variable(&at, caller->environment, out, error);
+		else
+			result = error_set(error, -EINVAL,
+					   "in \"%s\", a %% must start %%h, %%p, %%q{VAR} or %%%%.",
+					   pattern);
+		if (result)
+			break;
+	}
+	return fclose(out) != 0 ? error_no_memory(error) : result;
+}
+
+static const struct format *format_by_extension(const char *path)
+{
+	size_t length = strlen(path);
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		size_t tail = strlen(formats[i].extension);
+
+		if (length >= tail && strcasecmp(path + length - tail, formats[i].extension) == 0)
+			return &formats[i];
+	}
+	return NULL;
+}
+
+static int choose_format(const struct outputs *outputs, struct output *output, const char *path,
+			 struct error *error)
+{
+	/* Among several outputs, --format is for those whose names do not tell. */
+	if (!output->format && !(outputs->format && outputs->files.count == 1))
+		output->format = format_by_extension(path);
+	if (!output->format)
+		output->format = outputs->format;
+	if (!output->format && !destination_is_file(output->destination))
+		output->format = &formats[FORMAT_TEXT];
+	if (!output->format)
+		return error_set(error, -EINVAL,
+				 "the name %s tells no format that this version writes.\n"
+				 "End it in .db, .txt, .folded or .svg, or give --format.",
+				 path);
+	if (!output->format->write && destination_is_terminal(output->destination))
+		return error_set(error, -EINVAL,
+				 "a recording is not written to a terminal.\nName a file with -o.");
+	if (!output->format->write && destination_is_file(output->destination))
+		return destination_check_idle(output->destination, error);
+	return 0;
+}
+
+static int prepare_file(struct outputs *outputs, struct output *output, struct error *error)
+{
+	const struct outputs_caller *caller = &outputs->caller;
+	AUTO_FREE char *path = NULL;
+	int result = expand(output->pattern, caller, &path, error);
+
+	result = result
+			 ?: destination_new(path, caller->uid, caller->gid, &output->destination,
+					    error);
+	result = result ?: choose_format(outputs, output, path, error);
+	for (struct output *other = outputs->files.items; other < output && !result; other++)
+		if (destination_equals(other->destination, output->destination))
+			result = error_set(error, -EINVAL, "%s is given as an output twice.", path);
+	return result;
+}
+
+static int add_defaults(struct outputs *outputs, struct error *error)
+{
+	static const char *const names[ARRAY_SIZE(formats)] = { "stackfuse.db", "stackfuse.txt",
+								"stackfuse.folded", "stackfuse.svg",
+								"stackfuse.summary.json" };
+	const struct format *second = outputs->format ?: &formats[FORMAT_SVG];
+	int result;
+
+	if (outputs->use == OUTPUTS_FOR_REPORT)
+		return add_file(outputs, "-", NULL, error);
+	result = add_file(outputs, names[FORMAT_DATABASE], &formats[FORMAT_DATABASE], error);
+	if (!result && second->write)
+		result = add_file(outputs, names[second - formats], second, error);
+	return result;
+}
+
+int outputs_prepare(struct outputs *outputs, const struct outputs_caller *caller,
+		    struct error *error)
+{
+	const struct filter *filter = &outputs->filter;
+	int result = outputs->files.count ? 0 : add_defaults(outputs, error);
+
+	outputs->caller = *caller;
+	if (filter->from.kind && filter->from.kind == filter->to.kind &&
+	    filter->from.kind != MOMENT_OF_DAY && filter->from.ns >= filter->to.ns)
+		return error_set(error, -EINVAL, "--from must come before --to.");
+	for (size_t i = 0; i < outputs->files.count && !result; i++)
+		result = prepare_file(outputs, &outputs->files.items[i], error);
+	return result;
+}

@@ -1,0 +1,37 @@
+/* What the output options asked for, shared by the files that implement outputs.h. */
+#pragma once
+
+#include "cli/destination.h"
+#include "cli/outputs.h"
+#include "formats/formats.h"
+#include "profile/filter.h"
+
+struct format {
+	const char *name, *extension;
+	format_writer *write; /* NULL for the database */
+	bool shows_caveats;
+};
+
+struct output {
+	const char *pattern; /* as it was given */
+	const struct format *format;
+	struct destination *destination;
+	bool written;
+	uint64_t size;
+};
+
+struct outputs {
+	enum outputs_use use;
+	ARRAY(struct output) files;
+	const struct format *format; /* of --format */
+	struct filter filter;
+	struct call_shape shape;
+	bool metric_given, redact;
+	char *title;
+	size_t top;
+
+	struct outputs_caller caller;
+	struct output *live;	/* the output that the recorder writes itself, if any */
+	char *recording;	/* the path that the recorder writes */
+	char *temporary_folder; /* holds it, if no output does */
+};

@@ -1,0 +1,320 @@
+/* Makes the recording's file, and writes every output from recordings. */
+#include "cli/output_options.h"
+
+#include "cli/cli.h"
+#include "formats/words.h"
+#include "gpu/attribution.h"
+#include "profile/reader.h"
+#include "profile/redact.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+static int make_temporary(char **folder, char **path, struct error *error)
+{
+	const char *base = secure_getenv("TMPDIR");
+
+	/* /tmp is often held in memory, and a recording can be large. */
+	if (!base || !*base)
+		base = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+	if (asprintf(folder, "%s/stackfuse-XXXXXX", base) < 0) {
+		*folder = NULL;
+		return error_no_memory(error);
+	}
+	if (!mkdtemp(*folder))
+		return error_set(error, -errno,
+				 "cannot make a temporary folder in %s: %s.\n"
+				 "Set TMPDIR, or keep the recording with -o FILE.db.",
+				 base, strerror(errno));
+	if (asprintf(path, "%s/stackfuse.db", *folder) >= 0)
+		return 0;
+	*path = NULL;
+	rmdir(*folder);
+	return error_no_memory(error);
+}
+
+static const char *const temporary_files[] = { "stackfuse.db", "stackfuse.db-wal",
+					       "stackfuse.db-shm" };
+
+static void remove_temporary(const char *folder)
+{
+	AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	for (size_t i = 0; i < ARRAY_SIZE(temporary_files); i++)
+		unlinkat(fd, temporary_files[i], 0);
+	rmdir(folder);
+}
+
+static void hand_over_temporary(const struct outputs *outputs)
+{
+	const struct outputs_caller *caller = &outputs->caller;
+	AUTO_CLOSE int fd = open(outputs->temporary_folder, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	for (size_t i = 0; i < ARRAY_SIZE(temporary_files); i++)
+		(void)!fchownat(fd, temporary_files[i], caller->uid, caller->gid,
+				AT_SYMLINK_NOFOLLOW);
+	(void)!fchown(fd, caller->uid, caller->gid);
+	cli_say("the recording is kept as %s.", outputs->recording);
+}
+
+static int make_empty_draft(struct destination *destination, struct error *error)
+{
+	FILE *out;
+
+	return destination_open(destination, &out, error)
+		       ?: destination_close(destination, out, error);
+}
+
+int outputs_begin_recording(struct outputs *outputs, const char **path, struct error *error)
+{
+	struct destination *destination = NULL;
+	int result;
+
+	/* What is to be redacted must not lie under the output's name even for a while. */
+	for (size_t i = 0; i < outputs->files.count && !outputs->redact && !destination; i++) {
+		struct output *output = &outputs->files.items[i];
+
+		if (!output->format->write && destination_is_file(output->destination)) {
+			outputs->live = output;
+			destination = output->destination;
+		}
+	}
+	if (!destination) {
+		result = make_temporary(&outputs->temporary_folder, &outputs->recording, error);
+		*path = outputs->recording;
+		return result;
+	}
+	/* SQLite gives its -wal and -shm files the owner of this one. */
+	result = make_empty_draft(destination, error);
+	result = result ?: destination_retire(destination, error);
+	result = result ?: destination_commit(destination, error);
+	if (result)
+		return result;
+	*path = outputs->recording = destination_path(destination);
+	if (*path)
+		return 0;
+	destination_restore(destination);
+	return error_no_memory(error);
+}
+
+void outputs_abandon_recording(struct outputs *outputs)
+{
+	if (!outputs->recording)
+		return;
+	if (outputs->live)
+		destination_restore(outputs->live->destination);
+	else
+		remove_temporary(outputs->temporary_folder);
+	free(outputs->recording);
+	outputs->recording = NULL;
+}
+
+static int send_file(const char *path, FILE *out, struct error *error)
+{
+	AUTO_FCLOSE FILE *in = fopen(path, "re");
+	char bytes[1 << 16];
+
+	for (size_t size; in && !ferror(out) && (size = fread(bytes, 1, sizeof(bytes), in));)
+		fwrite(bytes, 1, size, out);
+	return in && !ferror(in) ? 0 : error_system(error, -errno, "cannot read %s", path);
+}
+
+static int stream_database(const struct report *report, FILE *out, struct error *error)
+{
+	AUTO_FREE char *folder = NULL;
+	AUTO_FREE char *path = NULL;
+	int result = make_temporary(&folder, &path, error);
+
+	if (result)
+		return result;
+	result = format_database(report->profile, path, error) ?: send_file(path, out, error);
+	remove_temporary(folder);
+	return result;
+}
+
+static uint64_t size_of(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
+static int write_database(const struct report *report, struct output *output, struct error *error)
+{
+	AUTO_FREE char *path = NULL;
+	int result = make_empty_draft(output->destination, error);
+
+	if (result)
+		return result;
+	path = destination_path(output->destination);
+	if (!path)
+		return error_no_memory(error);
+	result = format_database(report->profile, path, error);
+	output->size = size_of(path);
+	return result ?: destination_retire(output->destination, error);
+}
+
+static int write_stream(const struct report *report, struct output *output, struct error *error)
+{
+	struct error later;
+	FILE *out;
+	int result = destination_open(output->destination, &out, error), closing;
+
+	if (result)
+		return result;
+	result = (output->format->write ?: stream_database)(report, out, error);
+	output->size = MAX(ftello(out), 0);
+	closing = destination_close(output->destination, out, result ? &later : error);
+	return result ?: closing;
+}
+
+/* One output's failure does not stop the others. */
+static bool write_all(struct outputs *outputs, const struct report *report, bool databases,
+		      bool others)
+{
+	bool done = true;
+
+	for (size_t i = 0; i < outputs->files.count; i++) {
+		struct output *output = &outputs->files.items[i];
+		bool in_place = !output->format->write && destination_is_file(output->destination);
+		struct error error;
+
+		if (output->written || !(output->format->write ? others : databases))
+			continue;
+		output->written =
+			!(in_place ? write_database : write_stream)(report, output, &error) &&
+			!destination_commit(output->destination, &error);
+		if (!output->written)
+			cli_say("%s", error.message);
+		done &= output->written;
+	}
+	return done;
+}
+
+static void say_written(const struct outputs *outputs)
+{
+	for (size_t i = 0; i < outputs->files.count; i++) {
+		const struct output *output = &outputs->files.items[i];
+
+		if (output->written && destination_is_file(output->destination))
+			cli_say("wrote %s (%s)", destination_name(output->destination),
+				words_size(output->size).text);
+	}
+}
+
+static void say_caveat(void *context, const char *text)
+{
+	(void)context;
+	cli_say("%s", text);
+}
+
+static bool say_summary(const struct outputs *outputs, const struct report *report)
+{
+	bool shown = !report->totals->damaged;
+	struct error error;
+
+	if (outputs->use == OUTPUTS_FOR_RECORD) {
+		if (!format_brief(report, stderr, &error))
+			return true;
+		cli_say("%s", error.message);
+		return false;
+	}
+	for (size_t i = 0; i < outputs->files.count; i++)
+		shown &= outputs->files.items[i].format->shows_caveats &&
+			 !destination_is_file(outputs->files.items[i].destination);
+	if (!shown)
+		words_each_caveat(report, say_caveat, NULL);
+	return true;
+}
+
+static int load(const struct outputs *outputs, struct profile *profile, char *const *paths,
+		size_t count, struct error *error)
+{
+	int result = profile ? 0 : error_no_memory(error);
+
+	for (size_t i = 0; i < count && !result; i++)
+		result = profile_read(profile, paths[i], error);
+	if (!result && outputs->redact && !profile_redact(profile))
+		result = error_no_memory(error);
+	return result ?: gpu_attribute(profile, error);
+}
+
+static bool write_profile(struct outputs *outputs, struct profile *profile)
+{
+	struct totals totals = { 0 };
+	struct report report = { profile, &totals, outputs->shape, outputs->title, outputs->top };
+	struct error error;
+	bool done = true;
+
+	if (!outputs->metric_given && !profile->samples.count && profile->operations.count)
+		report.shape.metric = METRIC_GPU;
+	if (outputs->use == OUTPUTS_FOR_RECORD)
+		done = write_all(outputs, &report, true, false);
+	if (filter_apply(&outputs->filter, report.shape.lines, profile, &error) ||
+	    totals_compute(profile, &totals, &error)) {
+		cli_say("%s", error.message);
+		done = false;
+	} else {
+		done &= write_all(outputs, &report, outputs->use == OUTPUTS_FOR_REPORT, true);
+		done &= say_summary(outputs, &report) && !totals.damaged;
+	}
+	totals_clear(&totals);
+	return done;
+}
+
+static bool overwrites_input(const struct outputs *outputs, const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return false;
+	for (size_t i = 0; i < outputs->files.count; i++) {
+		const struct output *output = &outputs->files.items[i];
+
+		if (output->format->write && destination_holds(output->destination, &status)) {
+			cli_say("%s is a recording to read; %s will not be written over it.", path,
+				output->format->name);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool outputs_write(struct outputs *outputs, char *const *paths, size_t count)
+{
+	struct profile *profile;
+	struct error error;
+	bool done;
+
+	/* A closed pipe or a size limit must fail one output, not end the program. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	for (size_t i = 0; i < count; i++)
+		if (overwrites_input(outputs, paths[i]))
+			return false;
+	profile = profile_new();
+	done = !load(outputs, profile, paths, count, &error);
+	if (done)
+		done = write_profile(outputs, profile);
+	else
+		cli_say("%s", error.message);
+	profile_free(profile);
+	say_written(outputs);
+	return done;
+}
+
+bool outputs_finish_recording(struct outputs *outputs)
+{
+	bool done;
+
+	if (outputs->live) {
+		outputs->live->size = size_of(outputs->recording);
+		outputs->live->written = outputs->live->size;
+	}
+	done = outputs_write(outputs, &outputs->recording, 1);
+	if (!outputs->live && done)
+		remove_temporary(outputs->temporary_folder);
+	else if (!outputs->live)
+		hand_over_temporary(outputs);
+	return done;
+}

@@ -1,0 +1,24 @@
+/* The formats that a profile is written in. See docs/report.md. */
+#pragma once
+
+#include "profile/call_tree.h"
+#include "profile/totals.h"
+
+struct report {
+	const struct profile *profile;
+	const struct totals *totals;
+	struct call_shape shape;
+	const char *title; /* clean text, or NULL */
+	size_t top;	   /* rows in a table */
+};
+
+/* The caller checks `out` for write errors. */
+typedef int format_writer(const struct report *report, FILE *out, struct error *error);
+
+format_writer format_text, format_summary, format_folded, format_svg;
+
+/* The few lines that close a recording. */
+format_writer format_brief;
+
+/* Writes the profile as one recording. `path` is an empty file. */
+int format_database(const struct profile *profile, const char *path, struct error *error);

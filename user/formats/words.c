@@ -1,0 +1,179 @@
+#include "formats/words.h"
+
+#include "base/clock.h"
+
+#include <stdarg.h>
+
+PRINTF_LIKE(1, 2) static struct words words(const char *format, ...)
+{
+	struct words result;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(result.text, sizeof(result.text), format, arguments);
+	va_end(arguments);
+	return result;
+}
+
+struct words words_count(uint64_t count)
+{
+	if (count < 1000)
+		return words("%lu", count);
+	return words("%s,%03lu", words_count(count / 1000).text, count % 1000);
+}
+
+struct words words_counted(uint64_t count, const char *singular)
+{
+	bool hisses = ends_with(singular, "s") || ends_with(singular, "ch");
+
+	return words("%s %s%s", words_count(count).text, singular,
+		     count == 1 ? ""
+		     : hisses	? "es"
+				: "s");
+}
+
+static struct words three_digits(uint64_t number, const char *const units[4])
+{
+	double value = number;
+	int unit = 0;
+
+	for (; value >= 999.5 && unit < 3; unit++)
+		value /= 1000;
+	return words("%.*f %s", unit ? (value < 9.995) + (value < 99.95) : 0, value, units[unit]);
+}
+
+struct words words_duration(uint64_t ns)
+{
+	return three_digits(ns, (const char *[]){ "ns", "us", "ms", "s" });
+}
+
+struct words words_size(uint64_t bytes)
+{
+	return three_digits(bytes, (const char *[]){ "B", "kB", "MB", "GB" });
+}
+
+struct words words_weight(uint64_t weight, enum metric metric)
+{
+	return metric == METRIC_CPU ? words_counted(weight, "sample") : words_duration(weight);
+}
+
+struct words words_time(uint64_t wall_ns)
+{
+	time_t seconds = wall_ns / NS_PER_SECOND;
+	struct words result = { "" };
+	struct tm time;
+
+	if (localtime_r(&seconds, &time))
+		strftime(result.text, sizeof(result.text), "%F %T %z", &time);
+	return result;
+}
+
+struct words words_share(uint64_t part, uint64_t whole)
+{
+	double share = whole ? 100.0 * part / whole : 0;
+
+	if (share > 0 && share < 0.05)
+		return words("<0.1%%");
+	return words("%.1f%%", part < whole ? MIN(share, 99.9) : share);
+}
+
+static bool lost_any(const struct profile *profile, const char *kind)
+{
+	for (size_t i = 0; i < profile->losses.count; i++)
+		if (strcmp(profile->losses.items[i].kind, kind) == 0)
+			return true;
+	return false;
+}
+
+struct words words_on_emptiness(const struct report *report)
+{
+	const struct profile *profile = report->profile;
+	const struct totals *totals = report->totals;
+	bool gpu = report->shape.metric == METRIC_GPU;
+	const char *none = gpu ? "No GPU work" : "No samples";
+
+	if (gpu ? totals->gpu_ns : totals->samples)
+		return (struct words){ "" };
+	if (gpu ? profile->removed_gpu_ns : profile->removed_samples)
+		return words("%s: the filters removed everything.", none);
+	if (!totals->complete)
+		return words("%s: the recording is not complete.", none);
+	if (lost_any(profile, gpu ? "gpu" : "samples"))
+		return words("%s: see the losses.", none);
+	if (gpu)
+		return words("No GPU work: the target ran none, or ran it without the shim. "
+			     "`stackfuse env` prints the variables that load it.");
+	return words("No samples: the target was idle, or too brief for one sample in each %s of "
+		     "CPU time. Record for longer, or raise -F.",
+		     words_duration(NS_PER_SECOND / profile_rate_hz(profile)).text);
+}
+
+struct words words_on_filters(const struct report *report)
+{
+	uint64_t samples = report->profile->removed_samples;
+	uint64_t gpu_ns = report->profile->removed_gpu_ns;
+	uint64_t all = samples + report->totals->samples, all_ns = gpu_ns + report->totals->gpu_ns;
+	struct words gpu = { "" };
+
+	if (!report->profile->filtered)
+		return gpu;
+	if (all_ns)
+		gpu = words(" and %s of %s of GPU time", words_share(gpu_ns, all_ns).text,
+			    words_duration(all_ns).text);
+	return words("Filters removed %s of %s%s.", words_share(samples, all).text,
+		     words_counted(all, "sample").text, gpu.text);
+}
+
+struct words words_on_rates(const struct report *report)
+{
+	if (!report->totals->mixed_rates || report->shape.metric != METRIC_CPU)
+		return (struct words){ "" };
+	return words("The recordings' rates differ, so the weights of stacks are scaled to %u Hz.",
+		     profile_rate_hz(report->profile));
+}
+
+struct words words_on_estimates(const struct totals *totals)
+{
+	if (!totals->estimated_ns && !totals->unattributed_ns)
+		return (struct words){ "" };
+	return words("The launch stack is estimated for %s of GPU time, and unknown for %s.",
+		     words_share(totals->estimated_ns, totals->gpu_ns).text,
+		     words_share(totals->unattributed_ns, totals->gpu_ns).text);
+}
+
+void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),
+		       void *context)
+{
+	const struct profile *profile = report->profile;
+	const struct words sentences[] = {
+		words_on_emptiness(report),
+		words_on_filters(report),
+		words_on_rates(report),
+		report->shape.metric == METRIC_GPU ? words_on_estimates(report->totals)
+						   : (struct words){ "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++)
+		if (*sentences[i].text)
+			say(context, sentences[i].text);
+	for (size_t i = 0; i < profile->losses.count; i++) {
+		const struct profile_loss *loss = &profile->losses.items[i];
+		char text[2048];
+
+		snprintf(text, sizeof(text), "%s %.*s.", words_count(loss->count).text,
+			 words_prefix_size(loss->text, 400), loss->text);
+		say(context, text);
+	}
+	for (size_t i = 0; i < profile->notes.count; i++)
+		say(context, profile->notes.items[i]);
+}
+
+int words_prefix_size(const char *text, size_t characters)
+{
+	int size = 0;
+
+	for (; text[size]; size++)
+		if ((text[size] & 0xc0) != 0x80 && !characters--)
+			break;
+	return size;
+}

@@ -1,0 +1,32 @@
+/* Figures and sentences that several formats share, as people read them. */
+#pragma once
+
+#include "formats/formats.h"
+
+/* Returned by value, so that a call can stand in an argument list: words_count(n).text. */
+struct words {
+	char text[200];
+};
+
+struct words words_count(uint64_t count);			  /* 12,345 */
+struct words words_counted(uint64_t count, const char *singular); /* 1 sample, 2 samples */
+struct words words_duration(uint64_t ns);			  /* 12.3 ms */
+struct words words_size(uint64_t bytes);			  /* 1.2 MB */
+struct words words_weight(uint64_t weight, enum metric metric);
+struct words words_time(uint64_t wall_ns); /* local, with its offset from UTC */
+
+/* Never rounds a part to none or all of the whole. */
+struct words words_share(uint64_t part, uint64_t whole);
+
+/* Each of these is a sentence, or empty if there is nothing to say. */
+struct words words_on_emptiness(const struct report *report);
+struct words words_on_filters(const struct report *report);
+struct words words_on_rates(const struct report *report);
+struct words words_on_estimates(const struct totals *totals);
+
+/* Calls `say` with each thing that a reader of this report must know: losses, notes and more. */
+void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),
+		       void *context);
+
+/* Returns how many bytes the first `characters` characters of clean text take. */
+int words_prefix_size(const char *text, size_t characters);
