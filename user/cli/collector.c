@@ -1,0 +1,196 @@
+#include "cli/collector.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "bpf/probes.h"
+#include "capture/requirements.h"
+#include "cli/cli.h"
+#include "cli/installation.h"
+#include "record/recorder.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+#define PROGRESS_EVERY_NS (250 * NS_PER_MS)
+
+/* Progress and warnings are dropped rather than waited for: draining must go on. */
+PRINTF_LIKE(3, 4)
+static void report(const struct collector_job *job, enum collector_news news, const char *format,
+		   ...)
+{
+	struct collector_report report = { .news = news };
+	struct pollfd room = { job->report_fd, POLLOUT, 0 };
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(report.text, sizeof(report.text), format, arguments);
+	va_end(arguments);
+	if (news == COLLECTOR_DONE || poll(&room, 1, 0) > 0)
+		(void)!write(job->report_fd, &report, sizeof(report));
+}
+
+static void say(void *context, const char *message)
+{
+	report(context, COLLECTOR_WARNING, "%s", message);
+}
+
+/* On very large machines, fewer samples for each CPU still make plenty in all. */
+static uint32_t choose_rate(const struct record_options *options)
+{
+	int cpus = get_nprocs();
+
+	if (options->rate_hz)
+		return options->rate_hz;
+	if (options->all)
+		return cpus <= 256 ? 99 : 49;
+	if (cpus <= 128)
+		return 499;
+	return cpus <= 256 ? 199 : 99;
+}
+
+/* A command is told the exact figure through its environment. */
+static unsigned request_stacks(const struct record_options *options)
+{
+	unsigned request = 1;
+
+	if (!options->gpu_stacks || record_targets_command(options))
+		return 0;
+	if (options->gpu_stacks == RECORD_GPU_STACKS_ALL)
+		return PROBE_STACKS_ALL;
+	while (request < PROBE_STACKS_ALL - 1 && UINT64_C(2) << request < options->gpu_stacks)
+		request++;
+	return request;
+}
+
+static const char *user_name(void)
+{
+	const struct passwd *account = getpwuid(getuid());
+
+	if (getenv("SUDO_USER"))
+		return getenv("SUDO_USER");
+	return account ? account->pw_name : "";
+}
+
+static int begin(const struct collector_job *job, const char *shim_path, struct recorder **recorder,
+		 struct error *error)
+{
+	const struct record_options *given = job->options;
+	AUTO_FREE char *command = record_quote("stackfuse ", given->arguments);
+	AUTO_FREE char *target = record_describe_target(given);
+	struct utsname system;
+	struct recorder_options options = {
+		.capture = { .rate_hz = choose_rate(given),
+			     .all = given->all,
+			     .gpu = !given->no_gpu,
+			     .timed = given->stats,
+			     .verbose = given->verbose,
+			     .own_pids = { given->self ? 0 : getpid(), given->self ? 0 : job->front_pid },
+			     .buffer_size = given->buffer_size },
+		.gpu = { request_stacks(given), shim_path },
+		.command_pid = record_targets_command(given) ? job->command_pid : 0,
+		.pids = &given->pids,
+		.delay_ns = given->delay_ns,
+		.duration_ns = given->duration_ns,
+		.path = job->path,
+		.header = { command, target, system.nodename, system.release, user_name() },
+		.labels = given->labels.items,
+		.label_count = given->labels.count,
+		.voice = { say, (void *)job },
+	};
+	int result;
+
+	uname(&system);
+	result = command && target ? recorder_new(&options, recorder, error) : error_no_memory(error);
+	if (!result)
+		report(job, COLLECTOR_READY, "recording %.200s at %u Hz", target,
+		       MIN(options.capture.rate_hz, requirements_highest_rate()));
+	return result;
+}
+
+static void report_progress(const struct collector_job *job, const struct recorder *recorder)
+{
+	struct recorder_progress progress = recorder_progress(recorder);
+
+	if (!progress.started)
+		report(job, COLLECTOR_PROGRESS, "waiting for the delay");
+	else
+		report(job, COLLECTOR_PROGRESS, "%.1f s, %" PRIu64 " samples, %" PRIu64 " lost",
+		       (double)progress.elapsed_ns / NS_PER_SECOND, progress.counts.samples,
+		       progress.lost_samples);
+}
+
+static double ratio(uint64_t amount, uint64_t count)
+{
+	return count ? (double)amount / (double)count : 0;
+}
+
+static void report_costs(const struct collector_job *job, const struct recorder *recorder)
+{
+	struct recorder_progress end = recorder_progress(recorder);
+
+	report(job, COLLECTOR_WARNING,
+	       "BPF took %.0f ns a sample, for %.0f bytes of stack. "
+	       "Unwinding with cached rules took %.1f ns a frame, over %" PRIu64 " frames.",
+	       ratio(end.timed_ns, end.timed_samples), ratio(end.timed_bytes, end.timed_samples),
+	       ratio(end.counts.warm_ns, end.counts.warm_frames), end.counts.warm_frames);
+}
+
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+void collector_run(const struct collector_job *job)
+{
+	struct recorder *recorder = NULL;
+	struct error error = { "" };
+	char shim_path[PATH_MAX];
+
+	raise_descriptor_limit();
+	installation_find_shim(shim_path);
+	if (begin(job, shim_path, &recorder, &error) == 0) {
+		for (uint64_t due_ns = 0; recorder_step(recorder, job->stop_fd);) {
+			if (clock_read_ns(CLOCK_MONOTONIC) < due_ns)
+				continue;
+			due_ns = clock_read_ns(CLOCK_MONOTONIC) + PROGRESS_EVERY_NS;
+			report_progress(job, recorder);
+		}
+		recorder_finish(recorder, &error);
+		if (job->options->stats)
+			report_costs(job, recorder);
+	}
+	report(job, COLLECTOR_DONE, "%s", error.message);
+	recorder_free(recorder);
+}
+
+int cli_collector(int argc, char **argv)
+{
+	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ };
+	uint64_t front_pid, command_pid;
+	struct record_options options;
+	int status;
+
+	if (argc < 5 || !text_to_number(argv[2], 1, INT32_MAX, &front_pid) ||
+	    !text_to_number(argv[3], 0, INT32_MAX, &command_pid))
+		return cli_usage_error("record", COLLECTOR_SUBCOMMAND " is only for `record` to run.");
+	/* The front gets the terminal's signals too, and when it goes its pipe closes. */
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		signal(ignored[i], SIG_IGN);
+	status = record_options_parse(argc - 4, argv + 4, &options);
+	if (status < 0)
+		collector_run(&(struct collector_job){ &options, argv[1], front_pid, command_pid,
+						       STDIN_FILENO, STDOUT_FILENO });
+	record_options_clear(&options);
+	return MAX(status, 0);
+}
