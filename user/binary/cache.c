@@ -48,7 +48,10 @@ static void retire(struct binary_cache *cache, struct binary *binary)
 {
 	if (hash_map_get_pointer(&cache->by_key, binary->key) == binary)
 		hash_map_remove(&cache->by_key, binary->key);
-	cache->retire(cache->context, binary);
+	if (cache->retire)
+		cache->retire(cache->context, binary);
+	else
+		binary_free(binary);
 }
 
 static struct binary *take_unused(struct binary_cache *cache, size_t index)

@@ -8,7 +8,8 @@
 
 struct binary_cache;
 
-/* `retire` is handed each binary that leaves the cache, and sees to it that it is freed. */
+/* `retire`, if given, is handed each binary that leaves the cache, and sees to it that it is freed.
+ */
 struct binary_cache *binary_cache_new(void (*retire)(void *context, struct binary *binary),
 				      void *context);
 void binary_cache_free(struct binary_cache *cache);

@@ -90,7 +90,8 @@ static int begin(const struct collector_job *job, const char *shim_path, struct 
 			     .gpu = !given->no_gpu,
 			     .timed = given->stats,
 			     .verbose = given->verbose,
-			     .own_pids = { given->self ? 0 : getpid(), given->self ? 0 : job->front_pid },
+			     .own_pids = { given->self ? 0 : getpid(),
+					   given->self ? 0 : job->front_pid },
 			     .buffer_size = given->buffer_size },
 		.gpu = { request_stacks(given), shim_path },
 		.command_pid = record_targets_command(given) ? job->command_pid : 0,
@@ -106,7 +107,8 @@ static int begin(const struct collector_job *job, const char *shim_path, struct 
 	int result;
 
 	uname(&system);
-	result = command && target ? recorder_new(&options, recorder, error) : error_no_memory(error);
+	result = command && target ? recorder_new(&options, recorder, error)
+				   : error_no_memory(error);
 	if (!result)
 		report(job, COLLECTOR_READY, "recording %.200s at %u Hz", target,
 		       MIN(options.capture.rate_hz, requirements_highest_rate()));
@@ -183,7 +185,8 @@ int cli_collector(int argc, char **argv)
 
 	if (argc < 5 || !text_to_number(argv[2], 1, INT32_MAX, &front_pid) ||
 	    !text_to_number(argv[3], 0, INT32_MAX, &command_pid))
-		return cli_usage_error("record", COLLECTOR_SUBCOMMAND " is only for `record` to run.");
+		return cli_usage_error("record",
+				       COLLECTOR_SUBCOMMAND " is only for `record` to run.");
 	/* The front gets the terminal's signals too, and when it goes its pipe closes. */
 	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
 		signal(ignored[i], SIG_IGN);

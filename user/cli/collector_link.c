@@ -37,9 +37,11 @@ static int spawn(struct collector_link *link, char **arguments)
 static int run_through_sudo(struct collector_link *link)
 {
 	char program[PATH_MAX], path[PATH_MAX], front[16], command[16];
-	char *first[] = { "sudo", "-p",	 "stackfuse needs root to record. [sudo] password for %p: ",
-			  "--",	  program, COLLECTOR_SUBCOMMAND,
-			  path,	  front,   command };
+	char *first[] = {
+		"sudo", "-p",	 "stackfuse needs root to record. [sudo] password for %p: ",
+		"--",	program, COLLECTOR_SUBCOMMAND,
+		path,	front,	 command
+	};
 	char **given = link->job.options->arguments;
 	AUTO_FREE char **arguments = NULL;
 	size_t count = 0;
@@ -95,9 +97,10 @@ void collector_link_read(struct collector_link *link, struct collector_report *r
 
 		if (got <= 0) {
 			*report = (struct collector_report){
-				COLLECTOR_DONE, "the collector, which runs through sudo, was refused "
-						"or killed.\nRecording needs root, or CAP_BPF and "
-						"CAP_PERFMON. `stackfuse doctor` lists what is needed."
+				COLLECTOR_DONE,
+				"the collector, which runs through sudo, was refused "
+				"or killed.\nRecording needs root, or CAP_BPF and "
+				"CAP_PERFMON. `stackfuse doctor` lists what is needed."
 			};
 			return;
 		}

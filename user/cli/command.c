@@ -33,7 +33,8 @@ static int choose_identity(const char *user, struct identity *identity, struct e
 	uint64_t number;
 
 	if (!user) {
-		*identity = (struct identity){ caller.uid != (uid_t)-1, caller.uid, caller.gid, NULL };
+		*identity =
+			(struct identity){ caller.uid != (uid_t)-1, caller.uid, caller.gid, NULL };
 		identity->account = identity->changes ? getpwuid(caller.uid) : NULL;
 	} else if ((identity->account = getpwnam(user))) {
 		identity->uid = identity->account->pw_uid;
@@ -147,7 +148,8 @@ void command_wait(struct command *command)
 
 	cleanup_close(&command->channel);
 	if (command->pid && waitpid(command->pid, &status, 0) > 0)
-		command->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+		command->status =
+			WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 	cleanup_close(&command->pidfd);
 	command->pid = 0;
 	command->pidfd = command->channel = -1;

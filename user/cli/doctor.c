@@ -48,7 +48,8 @@ static void check_requirements(bool *broken)
 	}
 	if (!requirements_are_privileged() && geteuid() != 0)
 		tell(broken, LIMITED,
-		     "`stackfuse record` asks sudo for these. `sudo stackfuse doctor` checks the rest.");
+		     "`stackfuse record` asks sudo for these. `sudo stackfuse doctor` checks the "
+		     "rest.");
 }
 
 /* Nothing is put in scope and no timer is started, so nothing is sampled. */
@@ -57,10 +58,12 @@ static void check_capture(bool *broken)
 	struct capture *capture = NULL;
 	struct error error;
 
-	if (capture_new(&(struct capture_options){ .rate_hz = 99, .gpu = true }, &capture, &error) < 0)
+	if (capture_new(&(struct capture_options){ .rate_hz = 99, .gpu = true }, &capture, &error) <
+	    0)
 		tell(broken, BROKEN, "%s", error.message);
 	else
-		tell(broken, WORKS, "the BPF programs load, and %u CPUs can be sampled at up to %u Hz",
+		tell(broken, WORKS,
+		     "the BPF programs load, and %u CPUs can be sampled at up to %u Hz",
 		     capture_cpu_count(capture), requirements_highest_rate());
 	capture_free(capture);
 }
@@ -112,7 +115,8 @@ static void check_binary(bool *broken, struct binary *binary)
 	else if (!binary->elf)
 		tell(broken, LIMITED, "%s is not a program or library.", binary->path);
 	else if (!has_section(binary, ".eh_frame"))
-		tell(broken, LIMITED, "%s has no .eh_frame, so stacks may be cut there.", binary->path);
+		tell(broken, LIMITED, "%s has no .eh_frame, so stacks may be cut there.",
+		     binary->path);
 	else
 		tell(broken, WORKS, "%s%s", binary->path,
 		     has_section(binary, ".symtab") ? "" : " (stripped)");
@@ -138,7 +142,8 @@ static void check_mappings(bool *broken, struct process *process)
 		tell(broken, WORKS, "PID %u has the CUDA shim", process->pid);
 	else if (has_driver)
 		tell(broken, LIMITED,
-		     "PID %u has the CUDA driver but not the shim, so its GPU work is not recorded.\n"
+		     "PID %u has the CUDA driver but not the shim, so its GPU work is not "
+		     "recorded.\n"
 		     "Start it with the variables that `stackfuse env` prints.",
 		     process->pid);
 }
@@ -155,8 +160,9 @@ static void check_process(bool *broken, uint32_t pid)
 		   (process = process_table_get(table, &(struct wire_task){ .pid = thread.pid }))) {
 		process_read_maps(process, true);
 		if (process->context->open_failure)
-			tell(broken, BROKEN, "cannot read all the files of PID %u: %s.\nRun as root.",
-			     pid, strerror(-process->context->open_failure));
+			tell(broken, BROKEN,
+			     "cannot read all the files of PID %u: %s.\nRun as root.", pid,
+			     strerror(-process->context->open_failure));
 		check_mappings(broken, process);
 	}
 	process_table_free(table);
@@ -167,7 +173,8 @@ static void print_help(void)
 	puts("Usage: stackfuse doctor [-p PID]\n\n"
 	     "Says what works on this machine, and how to mend the rest. It samples nothing.\n"
 	     "The exit status is 1 if recording would fail.\n\n"
-	     "  -p, --pid PID    also check a process: its files, their unwind data, the GPU shim\n\n"
+	     "  -p, --pid PID    also check a process: its files, their unwind data, the GPU "
+	     "shim\n\n"
 	     "Examples:\n"
 	     "  sudo stackfuse doctor\n"
 	     "  sudo stackfuse doctor -p 1234");
@@ -189,7 +196,8 @@ int cli_doctor(int argc, char **argv)
 		if (option != 'p')
 			return cli_option_error("doctor", option, argv);
 		if (!text_to_number(optarg, 1, INT32_MAX, &pid))
-			return cli_usage_error("doctor", "-p takes a process ID, not \"%s\".", optarg);
+			return cli_usage_error("doctor", "-p takes a process ID, not \"%s\".",
+					       optarg);
 	}
 	if (optind < argc)
 		return cli_usage_error("doctor", "unexpected argument \"%s\".", argv[optind]);

@@ -6,9 +6,11 @@
 static void print_help(void)
 {
 	puts("Usage: stackfuse env [--plain]\n\n"
-	     "Prints the variables that load the GPU shim into a job that `record` does not start.\n"
+	     "Prints the variables that load the GPU shim into a job that `record` does not "
+	     "start.\n"
 	     "The shim leaves CUPTI alone until a recording attaches, so they can stay set.\n\n"
-	     "  --plain    NAME=VALUE with no `export` and no quoting, as in an environment file\n\n"
+	     "  --plain    NAME=VALUE with no `export` and no quoting, as in an environment "
+	     "file\n\n"
 	     "Examples:\n"
 	     "  eval \"$(stackfuse env)\"; python train.py &\n"
 	     "  stackfuse env --plain > shim.env    for systemd or `docker run --env-file`");

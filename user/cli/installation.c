@@ -18,7 +18,8 @@ bool installation_find_shim(char path[PATH_MAX])
 
 	for (size_t i = 0; i < ARRAY_SIZE(folders) && installation_find_program(program); i++) {
 		*strrchr(program, '/') = '\0';
-		snprintf(candidate, sizeof(candidate), "%s/%s/" SHIM_CUDA_FILE, program, folders[i]);
+		snprintf(candidate, sizeof(candidate), "%s/%s/" SHIM_CUDA_FILE, program,
+			 folders[i]);
 		if (realpath(candidate, path))
 			return true;
 	}

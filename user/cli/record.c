@@ -1,4 +1,5 @@
-/* `stackfuse record`: runs the command, minds the signals and the terminal, and writes the outputs. */
+/* `stackfuse record`: runs the command, minds the signals and the terminal, and writes the outputs.
+ */
 #include "cli/cli.h"
 #include "cli/collector_link.h"
 #include "cli/command.h"
@@ -35,7 +36,8 @@ static int open_targets(struct run *run, struct error *error)
 			return error_set(error, -ESRCH, "there is no process with PID %u.",
 					 pids->ids.items[i]);
 		if (fd < 0)
-			return error_system(error, -errno, "cannot watch PID %u", pids->ids.items[i]);
+			return error_system(error, -errno, "cannot watch PID %u",
+					    pids->ids.items[i]);
 		if (!array_push(&run->targets, fd)) {
 			close(fd);
 			return error_no_memory(error);
@@ -106,9 +108,11 @@ static void begin(struct run *run, const char *what)
 	struct error error;
 
 	if (!record_targets_command(options) || isatty(STDERR_FILENO))
-		cli_say("%s%s", what, options->command || options->duration_ns ? "." : ". Ctrl+C stops.");
-	run->began = !options->command || (!run->stopping &&
-		     command_release(&run->command, options->command[0], &error) == 0);
+		cli_say("%s%s", what,
+			options->command || options->duration_ns ? "." : ". Ctrl+C stops.");
+	run->began = !options->command ||
+		     (!run->stopping &&
+		      command_release(&run->command, options->command[0], &error) == 0);
 	if (run->began || run->stopping)
 		return;
 	cli_say("%s", error.message);

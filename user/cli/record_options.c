@@ -116,11 +116,13 @@ static int parse_value(struct record_options *options, int option, char *value, 
 		return 0;
 	case 'd':
 		if (!duration_parse(value, &options->duration_ns) || !options->duration_ns)
-			return wrong_value(error, "-d", value, "a duration such as 10, 500ms or 2m");
+			return wrong_value(error, "-d", value,
+					   "a duration such as 10, 500ms or 2m");
 		return 0;
 	case OPTION_DELAY:
 		if (!duration_parse(value, &options->delay_ns))
-			return wrong_value(error, "--delay", value, "a duration such as 10 or 500ms");
+			return wrong_value(error, "--delay", value,
+					   "a duration such as 10 or 500ms");
 		return 0;
 	case OPTION_LABEL:
 		if (value[0] == '=' || !strchr(value, '='))
@@ -128,13 +130,15 @@ static int parse_value(struct record_options *options, int option, char *value, 
 		return array_push(&options->labels, value) ? 0 : error_no_memory(error);
 	case OPTION_GPU_STACKS:
 		options->gpu_stacks = RECORD_GPU_STACKS_ALL;
-		if (strcmp(value, "all") != 0 && !text_to_number(value, 1, 1000000, &options->gpu_stacks))
+		if (strcmp(value, "all") != 0 &&
+		    !text_to_number(value, 1, 1000000, &options->gpu_stacks))
 			return wrong_value(error, "--gpu-stacks", value,
 					   "\"all\" or a number from 1 to 1000000");
 		return 0;
 	case OPTION_BUFFER_SIZE:
 		if (!text_to_number(value, 1, MOST_BUFFER_MEGABYTES, &number))
-			return wrong_value(error, "--buffer-size", value, "megabytes from 1 to 1024");
+			return wrong_value(error, "--buffer-size", value,
+					   "megabytes from 1 to 1024");
 		options->buffer_size = number << 20;
 		return 0;
 	case OPTION_USER:
@@ -195,7 +199,8 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		}
 		if (option == '?' || option == ':')
 			return cli_option_error("record", option, argv);
-		if (!parse_switch(options, option) && parse_value(options, option, optarg, &error) < 0)
+		if (!parse_switch(options, option) &&
+		    parse_value(options, option, optarg, &error) < 0)
 			return cli_usage_error("record", "%s", error.message);
 	}
 	options->command = optind < argc ? argv + optind : NULL;

@@ -63,6 +63,12 @@ static int open_folder(const struct process *process, struct procfs_status *stat
 	return take_fd(&directory);
 }
 
+static void announce(struct process *process, struct mapping *mapping)
+{
+	if (process->context->file_seen)
+		process->context->file_seen(process->context->owner, process, mapping);
+}
+
 struct binary *process_open(struct process *process, struct mapping *mapping)
 {
 	struct file_location location = { process->pid, process->parent_pid, mapping->listed_start,
@@ -77,7 +83,7 @@ struct binary *process_open(struct process *process, struct mapping *mapping)
 	if (result < 0 && result != -ENOENT)
 		context->open_failure = result;
 	if (file->binary)
-		context->file_seen(context->owner, process, mapping);
+		announce(process, mapping);
 	else
 		context->failed_allocations++;
 	return file->binary;
@@ -102,7 +108,7 @@ static void add_mapping(struct process *process, const struct mapping_notice *no
 	} else if (file && open_file) {
 		process_open(process, &mapping);
 	} else if (file) {
-		context->file_seen(context->owner, process, &mapping);
+		announce(process, &mapping);
 	}
 	mapped_file_release(file);
 }

@@ -44,7 +44,8 @@ struct process_table *process_table_new(const struct process_hooks *hooks, bool 
 
 static void forget(struct process_table *table, struct process *process)
 {
-	table->hooks.forgotten(table->hooks.owner, process);
+	if (table->hooks.forgotten)
+		table->hooks.forgotten(table->hooks.owner, process);
 	process_free(process);
 	table->image_count--;
 }
@@ -86,7 +87,8 @@ static void end(struct process_table *table, struct process *process)
 	process->ended = true;
 	process->seen_ns = table->context.time_ns;
 	table->ended.items[table->ended.count++] = process;
-	table->hooks.ended(table->hooks.owner, process);
+	if (table->hooks.ended)
+		table->hooks.ended(table->hooks.owner, process);
 }
 
 /* Ends whichever image has the PID now. */

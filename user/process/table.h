@@ -5,6 +5,7 @@
 
 struct process_table;
 
+/* Any may be NULL. */
 struct process_hooks {
 	void (*file_seen)(void *owner, struct process *process, struct mapping *mapping);
 	/* It exited or called exec. Its last samples may still come. */
