@@ -14,7 +14,3 @@ stackfuse_workload(chain)
 stackfuse_workload(host)
 stackfuse_workload(stacks odd_frames.S)
 stackfuse_workload(tasks)
-
-if(STACKFUSE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpu/CMakeLists.txt)
-	add_subdirectory(gpu)
-endif()
