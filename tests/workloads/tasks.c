@@ -50,7 +50,7 @@ static void forks(long unused)
 	static char stack[1 << 16];
 
 	(void)unused;
-	for (int route = 0; route < 5; route++) {
+	for (volatile int route = 0; route < 5; route++) {
 		pid_t child;
 
 		if (route == 0)
