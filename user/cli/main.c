@@ -1,13 +1,16 @@
 /* Chooses the subcommand. */
 #include "cli/cli.h"
+#include "cli/collector.h"
 
 static const struct {
 	const char *name;
 	int (*run)(int argc, char **argv);
 	const char *purpose;
 } subcommands[] = {
-	{ "record", NULL, "record a command, running processes or the whole machine" },
+	{ "record", cli_record, "record a command, running processes or the whole machine" },
 	{ "report", cli_report, "turn recordings into text, flame graphs and more" },
+	{ "doctor", cli_doctor, "what works on this machine, and how to mend the rest" },
+	{ "env", cli_env, "the variables that load the GPU shim, for jobs started elsewhere" },
 };
 
 static void print_help(FILE *out)
@@ -31,6 +34,8 @@ static int run(int argc, char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
 		if (strcmp(argv[0], subcommands[i].name) == 0)
 			return subcommands[i].run(argc, argv);
+	if (strcmp(argv[0], COLLECTOR_SUBCOMMAND) == 0)
+		return cli_collector(argc, argv);
 	return cli_usage_error("", "unknown subcommand \"%s\".", argv[0]);
 }
 
