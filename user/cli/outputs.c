@@ -139,6 +139,17 @@ static uint64_t size_of(const char *path)
 	return stat(path, &status) == 0 ? status.st_size : 0;
 }
 
+/* The writer's messages name the draft, which means nothing to the user. */
+static void rename_in_message(struct error *error, const char *draft, const char *name)
+{
+	const struct error old = *error;
+	const char *at = strstr(old.message, draft);
+
+	if (at)
+		error_set(error, 0, "%.*s%s%s", (int)(at - old.message), old.message, name,
+			  at + strlen(draft));
+}
+
 static int write_database(const struct report *report, struct output *output, struct error *error)
 {
 	AUTO_FREE char *path = NULL;
@@ -150,6 +161,8 @@ static int write_database(const struct report *report, struct output *output, st
 	if (!path)
 		return error_no_memory(error);
 	result = format_database(report->profile, path, error);
+	if (result)
+		rename_in_message(error, path, destination_name(output->destination));
 	output->size = size_of(path);
 	return result ?: destination_retire(output->destination, error);
 }

@@ -35,7 +35,7 @@ static const struct palette {
 	const char *name;
 	int hue, spread, saturation, lightness;
 } palettes[] = {
-	[FRAME_NATIVE] = { "native", 14, 30, 92, 66 },
+	[FRAME_NATIVE] = { "native", 6, 30, 92, 66 },
 	[FRAME_KERNEL] = { "kernel", 200, 16, 72, 68 },
 	[FRAME_MARK] = { "mark", 0, 1, 0, 78 },
 	[FRAME_JIT] = { "JIT", 160, 18, 52, 60 },
