@@ -31,6 +31,7 @@ enum message_kind {
 	MESSAGE_THREAD_EXIT, /* struct task_message */
 	MESSAGE_FORGET,	     /* struct forget_message */
 	MESSAGE_RETIRE,	     /* struct retire_message */
+	MESSAGE_FREE,	     /* struct free_message */
 	MESSAGE_KERNEL_SYMBOL, /* struct symbol_message */
 	MESSAGE_NOTE,	       /* struct note_message */
 	MESSAGE_COMMIT,	       /* struct commit_message */
@@ -72,6 +73,13 @@ struct forget_message {
 struct retire_message {
 	struct message header;
 	struct binary *binary;
+};
+
+/* For anything else that earlier messages point to. */
+struct free_message {
+	struct message header;
+	void (*release)(void *pointer);
+	void *pointer;
 };
 
 struct symbol_message {

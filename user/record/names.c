@@ -14,7 +14,7 @@ struct names {
 	struct kernel_symbols *kernel;
 	/* Frames by address: in the kernel's own text, and in code that comes and goes. */
 	struct hash_map fixed, loaded;
-	uint32_t unknown_kernel, unmapped, anonymous;
+	uint32_t unknown_kernel, unmapped, anonymous, recovered;
 };
 
 struct names *names_new(struct profile_writer *writer)
@@ -99,6 +99,13 @@ bool names_site_has_symbol(struct names *names, struct site *site)
 
 uint32_t names_user_frame(struct names *names, const struct unwind_frame *frame)
 {
+	if (frame->kind == UNWIND_RECOVERED)
+		return constant_frame(names, &names->recovered, FRAME_MARK, MARK_RECOVERED);
+	if (frame->kind == UNWIND_PYTHON)
+		return profile_writer_frame(
+			names->writer,
+			&(struct profile_frame){ FRAME_PYTHON, frame->function->name, 0,
+						 frame->function->file, frame->line });
 	if (frame->kind != UNWIND_SITE) {
 		profile_writer_loss(names->writer, LOSS_NAME_NO_FILE, 1);
 		return frame->kind == UNWIND_ANONYMOUS

@@ -206,6 +206,10 @@ static void handle(struct storage *storage, const struct message *message)
 	case MESSAGE_RETIRE:
 		names_retire(storage->names, ((const struct retire_message *)body)->binary);
 		break;
+	case MESSAGE_FREE:
+		((const struct free_message *)body)
+			->release(((const struct free_message *)body)->pointer);
+		break;
 	case MESSAGE_KERNEL_SYMBOL:
 		names_announce_kernel_code(storage->names, body);
 		break;

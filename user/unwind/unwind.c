@@ -44,6 +44,7 @@ static enum unwind_end end_without_rule(const struct cursor *cursor, const struc
 
 static void add_frame(struct walk *walk, struct unwind_frame frame)
 {
+	walk->result->stack_pointers[walk->result->count] = walk->cursor.values[REGISTER_SP];
 	walk->result->frames[walk->result->count++] = frame;
 }
 

@@ -23,12 +23,21 @@ enum unwind_frame_kind {
 	UNWIND_SITE,	  /* in a file */
 	UNWIND_ANONYMOUS, /* in code that has no file */
 	UNWIND_UNMAPPED,  /* only ever the innermost frame */
+	UNWIND_RECOVERED, /* no code: the frames on either side were joined without CFI */
+	UNWIND_PYTHON,
+};
+
+/* What an interpreter calls a function. Whoever makes one keeps it until its frames are stored. */
+struct unwind_function {
+	const char *name, *file;
 };
 
 struct unwind_frame {
 	enum unwind_frame_kind kind;
+	uint32_t line; /* of a Python frame */
 	union {
 		struct site *site;
+		const struct unwind_function *function;
 		uint64_t address;
 	};
 };
@@ -56,6 +65,7 @@ struct unwind_result {
 	size_t new_sites; /* whose rules had to be read from their files */
 	size_t count;
 	struct unwind_frame frames[UNWIND_MOST_FRAMES]; /* innermost first */
+	uint64_t stack_pointers[UNWIND_MOST_FRAMES];	/* of each frame */
 };
 
 void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *source,
