@@ -1,12 +1,14 @@
 """Where outputs go: names, owners, links, pipes, devices and full disks."""
 import os
+import shutil
 import socket
 import stat
 from pathlib import Path
 
 import pytest
 
-from harness import STACKFUSE, needs_root, run, stackfuse, started, summary
+from harness import (STACKFUSE, WORKLOADS, folded, needs_root, recording, run, stackfuse, started,
+                     summary)
 from recordings import Recording
 
 FOLDED = "app;main 3\n"
@@ -119,3 +121,74 @@ def test_a_full_disk_is_named(name):
     result = run("unshare", "-m", "sh", "-c", 'mkdir small; mount -t tmpfs -o size=8k none small; '
                  f'"$0" report -o small/{name}; echo $?; ls -A small', STACKFUSE)
     assert result.stdout == "1\n" and f"small/{name}: the disk is full" in result.stderr
+
+
+@pytest.fixture
+def temporary(monkeypatch):
+    os.mkdir("temporary")
+    monkeypatch.setenv("TMPDIR", os.path.abspath("temporary"))
+    return Path("temporary")
+
+
+@needs_root
+def test_record_without_a_database_leaves_none(temporary):
+    result = stackfuse("record", "-o", "-", "--format", "folded", WORKLOADS / "chain", 100)
+    assert ";main;outer;leaf" in result.stdout and "whole stacks" in result.stderr
+    assert sorted(os.listdir()) == ["stackfuse.db", "temporary"] and not os.listdir(temporary)
+
+
+@needs_root
+def test_record_keeps_its_temporary_database_if_an_output_fails(temporary):
+    os.mkdir("gone")
+    result = stackfuse("record", "-o", "gone/a.svg", "rmdir", "gone", status=125)
+    kept, = temporary.glob("*/stackfuse.db")
+    assert "cannot write gone/a.svg" in result.stderr and str(kept) in result.stderr
+    assert summary(kept)["complete"]
+
+
+@needs_root
+def test_a_link_planted_while_recording_is_replaced_not_followed():
+    Path("precious").write_text("kept")
+    stackfuse("record", "-o", "a.txt", "ln", "-s", "precious", "a.txt")
+    assert Path("precious").read_text() == "kept" and not Path("a.txt").is_symlink()
+
+
+@needs_root
+def test_record_filters_reports_but_redacts_the_recording_too():
+    stackfuse("record", "--redact", "--focus", "absent", "-o", "a.db", "-o", "a.folded",
+              WORKLOADS / "chain", 100)
+    assert not Path("a.folded").read_text() and folded("a.db").weight("main", "leaf")
+    assert bytes(WORKLOADS) not in Path("a.db").read_bytes()
+
+
+@needs_root
+def test_a_live_recording_is_the_callers_and_is_not_replaced(monkeypatch):
+    os.chmod(".", 0o1777)
+    for name, value in under_sudo().items():
+        monkeypatch.setenv(name, value)
+    with started("sleep", 100) as target, recording("-p", target.pid):
+        owners = [os.stat(f"stackfuse.db{suffix}").st_uid for suffix in ("", "-wal", "-shm")]
+        assert owners == [CALLER] * 3
+        assert "still using" in stackfuse("record", "-p", target.pid, "-d", 1, status=125).stderr
+        assert not summary()["complete"]
+    assert summary()["complete"] and summary("stackfuse.db.old")["samples"] == 3
+
+
+@needs_root
+def test_a_killed_recording_takes_its_log_along_to_old():
+    with started("sleep", 100) as target, recording("-p", target.pid):
+        shutil.copytree(".", "killed")
+    stackfuse("record", "true", cwd="killed")
+    assert Path("killed/stackfuse.db.old-wal").exists()
+    assert summary("killed/stackfuse.db.old")["recordings"][0]["target"] == f"PID {target.pid}"
+    assert summary("killed/stackfuse.db")["recordings"][0]["target"] == "true"
+
+
+@needs_root
+def test_a_recording_needs_neither_the_program_nor_root():
+    shutil.copy(WORKLOADS / "chain", "program")
+    stackfuse("record", "./program", 100)
+    os.remove("program")
+    result = shell(f'setpriv --reuid {STRANGER} --regid {STRANGER} --clear-groups /dev/fd/3 '
+                   'report - --format folded <stackfuse.db 3<"$0"')
+    assert ";main;outer;leaf" in result.stdout

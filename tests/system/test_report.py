@@ -139,6 +139,7 @@ def test_what_filters_removed_is_printed(three_threads):
 
 
 def test_shapes(three_threads):
+    assert "no source lines" in stackfuse("report", "--lines").stdout
     assert lines("--by", "host,rank,pid,thread,device", "--focus", "blit") == [
         "alpha;[no rank];pid 10;painter (11);app;main;render;blit 2",
         "alpha;rank 3;pid 20;a-very-long-nam (20);a-very-long-nam;[truncated];blit 4"]

@@ -49,7 +49,8 @@ static void print_head(const struct report *report, FILE *out)
 	for (size_t i = 0; i < MIN(profile->sources.count, LISTED_SOURCES); i++) {
 		const struct profile_source *source = &profile->sources.items[i];
 
-		print_field("Target", source->target, out);
+		if (profile->sources.count > 1 || !ends_with(source->command, source->target))
+			print_field("Target", source->target, out);
 		if (profile->sources.count == 1)
 			print_field("Command", source->command, out);
 		fprintf(out, "Host     %s (Linux %s, %s)\n", source->host, source->kernel,

@@ -141,6 +141,16 @@ struct words words_on_estimates(const struct totals *totals)
 		     words_share(totals->unattributed_ns, totals->gpu_ns).text);
 }
 
+static struct words on_lines(const struct report *report)
+{
+	bool absent = report->shape.lines;
+
+	for (size_t id = 0; absent && id < report->profile->frames.count; id++)
+		absent = !report->profile->frames.items[id].file;
+	return words("%s",
+		     absent ? "--lines adds nothing: the recording has no source lines." : "");
+}
+
 void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),
 		       void *context)
 {
@@ -149,6 +159,7 @@ void words_each_caveat(const struct report *report, void (*say)(void *context, c
 		words_on_emptiness(report),
 		words_on_filters(report),
 		words_on_rates(report),
+		on_lines(report),
 		report->shape.metric == METRIC_GPU ? words_on_estimates(report->totals)
 						   : (struct words){ "" },
 	};
@@ -158,10 +169,17 @@ void words_each_caveat(const struct report *report, void (*say)(void *context, c
 			say(context, sentences[i].text);
 	for (size_t i = 0; i < profile->losses.count; i++) {
 		const struct profile_loss *loss = &profile->losses.items[i];
+		struct words count = words_count(loss->count);
+		const char *rest = loss->text;
 		char text[2048];
 
-		snprintf(text, sizeof(text), "%s %.*s.", words_count(loss->count).text,
-			 words_prefix_size(loss->text, 400), loss->text);
+		/* A loss's text is in the plural. */
+		if (loss->count == 1) {
+			count = words("In 1 case,");
+			rest += starts_with(rest, "times ") ? strlen("times ") : 0;
+		}
+		snprintf(text, sizeof(text), "%s %.*s.", count.text, words_prefix_size(rest, 400),
+			 rest);
 		say(context, text);
 	}
 	for (size_t i = 0; i < profile->notes.count; i++)
