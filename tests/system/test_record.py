@@ -1,4 +1,5 @@
 """How `record` treats its command, its user and its terminal."""
+import contextlib
 import os
 import pty
 import resource
@@ -210,6 +211,18 @@ def test_capabilities_do_instead_of_root(open_folder):
     run(*as_nobody("bpf", "perfmon"), "./stackfuse", "record", "./chain", 200, env={"PATH": "/x"})
     assert_whole(folded(), "_start", "main", "leaf")
     assert query("SELECT user FROM recording") == [("nobody",)]
+
+
+def test_limit_on_locked_memory_is_named_once_it_is_used_up(open_folder):
+    command = (*as_nobody("bpf", "perfmon"), shutil.which("prlimit"), "--memlock=0", "./stackfuse",
+               "record", "-o", "%p.db", "./chain", "wait")
+    with contextlib.ExitStack() as running:
+        for count in range(40):
+            recorder = running.enter_context(started(*command))
+            if recorder.stdout.readline() != "ready\n":
+                break
+        assert count > 0 and recorder.wait(30) == 125
+        assert "ulimit -l" in recorder.stderr.read()
 
 
 def test_env_prints_what_a_shell_can_evaluate():

@@ -37,9 +37,8 @@ def test_missing_requirement_is_named_by_record_and_doctor(wrapper, cause):
 
 @pytest.mark.parametrize("wrapper", [
     after_mounting("for d in tracing debug; do mount -t tmpfs none /sys/kernel/$d || :; done"),
-    (*without("ipc_lock"), "prlimit", "--memlock=0"),
     without("sys_admin", "checkpoint_restore", "sys_nice"),
-], ids=["tracefs", "memlock", "admin"])
+], ids=["tracefs", "admin"])
 def test_recording_does_without(wrapper):
     run(*wrapper, STACKFUSE, "record", CHAIN, 200)
     assert_whole(folded(), "_start", "main", "leaf")

@@ -11,8 +11,8 @@
 
 FRAME static void *follow(void *argument)
 {
-	void (*run)(double ms) = NULL;
-	void *library = NULL;
+	static void (*run)(double ms);
+	static void *library;
 	pthread_t thread;
 
 	for (char **step = argument; *step; step++) {
