@@ -10,6 +10,7 @@ function(stackfuse_workload name)
 	target_link_libraries(workload-${name} Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
+stackfuse_workload(busy_bpf)
 stackfuse_workload(chain)
 stackfuse_workload(host)
 stackfuse_workload(stacks odd_frames.S)

@@ -108,6 +108,30 @@ static void twelve_kilobytes(long ms)
 	leaf(ms);
 }
 
+static uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Prints the share of the time in which it was kept from running, with 12 KB of live stack. */
+static void gaps(long ms)
+{
+	volatile char buffer[11500];
+	uint64_t start_ns = now_ns(), last_ns = start_ns, lost_ns = 0;
+
+	for (size_t i = 0; i < sizeof(buffer); i++)
+		buffer[i] = 1;
+	for (uint64_t next_ns; last_ns - start_ns < ms * UINT64_C(1000000); last_ns = next_ns) {
+		next_ns = now_ns();
+		if (next_ns - last_ns > 1000)
+			lost_ns += next_ns - last_ns;
+	}
+	printf("%f\n", (double)lost_ns / (double)(last_ns - start_ns));
+}
+
 FRAME static int compare(const void *a, const void *b)
 {
 	work(2000);
@@ -206,6 +230,7 @@ int main(int argc, char **argv)
 		{ "fiber", fiber },
 		{ "odd", odd },
 		{ "12k", twelve_kilobytes },
+		{ "gaps", gaps },
 		{ 0 },
 	};
 

@@ -1,0 +1,56 @@
+"""The same binary on older kernels, with what only a machine of one's own allows."""
+import contextlib
+
+import pytest
+
+from guest import boot
+from harness import STACKFUSE, WORKLOADS, folded, summary
+from programs import CHAIN, STACKS, assert_whole, query
+
+SCRIPT = """
+cpu=/sys/devices/system/cpu/cpu1/online
+on_second_cpu() { cp /bin/chain /tmp/$1; taskset 2 /tmp/$1 600; }
+stackfuse doctor
+stackfuse record -F 199 -o command.db -- stacks signal 1
+echo 0 > $cpu
+stackfuse record -a -o all.db 2> messages &
+until grep -q 'stackfuse: recording' messages; do kill -0 $!; sleep 0.1; done
+echo 1 > $cpu; sleep 2.5; on_second_cpu arrived
+echo 0 > $cpu; echo 1 > $cpu; sleep 2.5; on_second_cpu returned
+busy_bpf 600
+insmod /overlay.ko; sleep 1.5
+mkdir /tmp/a /tmp/b /tmp/both; touch /tmp/a/file
+mount -t overlay -o lowerdir=/tmp/a:/tmp/b none /tmp/both
+timeout 1.5 sh -c 'while :; do : < /tmp/both/file; done' || :
+kill $!; wait $!
+"""
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12"])
+def out(request, tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("guest")):
+        return boot(request.param, SCRIPT, [STACKFUSE, CHAIN, STACKS, WORKLOADS / "busy_bpf"],
+                    ["overlay"])
+
+
+def test_command_is_whole(out):
+    assert_whole(folded(out / "command.db"), "_start", "main", "interrupted", "handler", "leaf",
+                 least=10)
+
+
+def test_cpu_that_arrives_or_returns_is_sampled(out):
+    for name in "arrived", "returned":
+        assert_whole(folded(out / "all.db").through(name), "_start", "main", "leaf", least=20)
+    assert summary(out / "all.db")["losses"]["cpu_unwatched"] == 2
+
+
+def test_kernel_threads_are_whole(out):
+    stacks = folded(out / "all.db").through("kthread_[k]")
+    assert stacks and not stacks.through("[truncated]")
+    assert all(frame.endswith("_[k]") for stack in stacks for frame in stack[1:])
+
+
+def test_code_loaded_into_the_kernel_during_a_recording_is_named(out):
+    names = query("SELECT DISTINCT module, name FROM stack_frames", path=out / "all.db")
+    assert any(module == "[bpf]" and name.endswith("_busy") for module, name in names)
+    assert any(module == "[overlay]" and name.startswith("ovl_") for module, name in names)

@@ -1,0 +1,1 @@
+"""The parts of tools/bench. Each has `run() -> Iterator[Figure]`, called in an empty folder."""
