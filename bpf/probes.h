@@ -34,6 +34,7 @@
 /* For how many milliseconds a shim that has just been loaded waits for the collector. */
 #define SHIM_ENV_WAIT "STACKFUSE_WAIT_MS"
 
+/* A shim names its thread as it starts, which may be long after a parent process mapped it. */
 #define SHIM_THREAD_NAME "stackfuse-shim"
 
 #define SHIM_CUDA_FILE "libstackfuse-cuda.so"

@@ -74,13 +74,10 @@ static struct watched *find_or_add(struct gpu_watch *watch, struct process *proc
 	return watched;
 }
 
-void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
-			  const struct wire_task *task)
+static void announce_thread(struct gpu_watch *watch, enum message_kind kind,
+			    struct process *process, const struct wire_task *task)
 {
-	const struct watched *watched = find(watch, process);
-
-	if (watched && watched->attachment && watch->started)
-		outbox_add_about(watch->outbox, kind, process, task, sizeof(struct task_message));
+	outbox_add_about(watch->outbox, kind, process, task, sizeof(struct task_message));
 }
 
 /* Threads that start later are announced, so between them the two cover every launch. */
@@ -102,7 +99,7 @@ static void list_threads(struct gpu_watch *watch, struct process *process)
 			continue;
 		task.inner_tid = thread.inner_tid;
 		memcpy(task.name, thread.name, WIRE_NAME_SIZE);
-		gpu_watch_see_thread(watch, MESSAGE_THREAD, process, &task);
+		announce_thread(watch, MESSAGE_THREAD, process, &task);
 	}
 	free(tids.ids.items);
 }
@@ -181,6 +178,33 @@ void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct
 		try_shim(watch, process, mapping->file->binary);
 	else if (strstr(name, "stackfuse"))
 		process_open(process, mapping); /* which brings us back here */
+}
+
+bool gpu_watch_is_shim_thread(const struct gpu_watch *watch, const struct process *process,
+			      const struct wire_task *task)
+{
+	return strcmp(task->name, SHIM_THREAD_NAME) == 0 && find(watch, process);
+}
+
+/* Nothing announces the mappings that a fork inherits, and most children never use CUDA. */
+static void find_inherited_shim(struct gpu_watch *watch, struct process *process)
+{
+	for (size_t i = 0; i < process->space.mappings.count; i++)
+		if (process->space.mappings.items[i].file)
+			gpu_watch_see_file(watch, process, &process->space.mappings.items[i]);
+}
+
+void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
+			  const struct wire_task *task)
+{
+	const struct watched *watched = find(watch, process);
+
+	if (watched && watched->attachment) {
+		if (watch->started)
+			announce_thread(watch, kind, process, task);
+	} else if (kind == MESSAGE_THREAD && strcmp(task->name, SHIM_THREAD_NAME) == 0) {
+		find_inherited_shim(watch, process);
+	}
 }
 
 void gpu_watch_drop(struct gpu_watch *watch, const struct process *process)

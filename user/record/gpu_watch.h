@@ -25,6 +25,9 @@ void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct
 void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
 			  const struct wire_task *task);
 
+bool gpu_watch_is_shim_thread(const struct gpu_watch *watch, const struct process *process,
+			      const struct wire_task *task);
+
 /* The process has ended, or is about to be freed. */
 void gpu_watch_drop(struct gpu_watch *watch, const struct process *process);
 

@@ -8,7 +8,7 @@ struct tracker {
 	struct gpu_watch *gpu;
 	struct process_table *table;
 	struct process_context *context;
-	bool timed;
+	bool timed, samples_self;
 	struct tracker_counts counts;
 	uint64_t collected[WIRE_COUNTERS];
 	int told_failure;
@@ -77,6 +77,7 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 	tracker->outbox = outbox;
 	tracker->gpu = gpu;
 	tracker->timed = options->timed;
+	tracker->samples_self = !options->own_pids[0];
 	tracker->table = process_table_new(
 		&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker },
 		options->all);
@@ -170,6 +171,9 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 		outbox_lose(tracker->outbox, LOSS_NO_MEMORY, 1);
 		return;
 	}
+	if (!tracker->samples_self && tracker->gpu &&
+	    gpu_watch_is_shim_thread(tracker->gpu, process, &snapshot->header.task))
+		return;
 	/* The old registers go with the new address space, and the work is the old program's call.
 	 */
 	if (process->in_exec && snapshot->kernel_address) {

@@ -146,7 +146,6 @@ void control_note_late_launch(void)
 static void begin_recording(bool at_load)
 {
 	pthread_mutex_lock(&state->outbox.lock);
-	state->outbox.header.backend = backend->id;
 	state->outbox.status = BATCH_WORKING;
 	pthread_mutex_unlock(&state->outbox.lock);
 	sampler_start(&state->sampler, wanted_budget());
@@ -213,6 +212,7 @@ static _Noreturn void *run(void *unused)
 {
 	(void)unused;
 	prctl(PR_SET_NAME, SHIM_THREAD_NAME);
+	wait_for_change(&state->started, 0, UINT64_MAX);
 	for (uint32_t done = 0, asked;; done = asked) {
 		wait_for_change(&state->flushes_asked, done,
 				monotonic_ns() + SHIM_FLUSH_MS * MILLISECOND_NS);
@@ -248,6 +248,12 @@ static void wait_for_collector(void)
 	uint64_t deadline_ns =
 		monotonic_ns() + parse_number(getenv(SHIM_ENV_WAIT), WAIT_MOST_MS) * MILLISECOND_NS;
 
+	/*
+	 * A forked child inherits semaphores that were raised for its parent. The kernel lowers one
+	 * when its probe fires in a process that nobody is watching.
+	 */
+	if (probes_are_attached())
+		send_all(0);
 	while (!probes_are_attached() && monotonic_ns() < deadline_ns)
 		nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND_NS }, NULL);
 }
@@ -257,13 +263,19 @@ void shim_start(const struct shim_backend *chosen)
 	backend = chosen;
 	default_budget = read_default_budget();
 	state->pid = getpid();
+	state->outbox.header.backend = backend->id;
+	/* Before the wait: in a forked child, only the thread's name tells a collector to attach.
+	 */
+	if (!start_thread()) {
+		wait_for_collector();
+		shim_fail(BATCH_FAILED, "the shim could not start its thread");
+		send_all(0);
+		return;
+	}
 	wait_for_collector();
 	if (probes_are_attached())
 		begin_recording(true);
-	if (start_thread()) {
-		register_exit_handler();
-	} else if (attached) {
-		shim_fail(BATCH_FAILED, "the shim could not start its thread");
-		end_recording();
-	}
+	register_exit_handler();
+	state->started = true;
+	wake(&state->started);
 }

@@ -33,7 +33,8 @@ struct thread {
 
 struct state {
 	_Atomic uint32_t recording;
-	_Atomic pid_t pid; /* that started the shim's thread */
+	_Atomic pid_t pid;	  /* that started the shim's thread */
+	_Atomic uint32_t started; /* the thread may go to work */
 	_Atomic uint32_t threads_used;
 	_Atomic uint64_t dropped_ranges;
 

@@ -113,7 +113,7 @@ cudaError_t cudaDeviceReset(void)
 	struct call call = { RUNTIME_ID(cudaDeviceReset_v3020), .name = __func__ };
 
 	call_enter(&call);
-	if (machine.tracer)
+	if (machine.tracer && !machine_forked())
 		machine.tracer->lose_buffers();
 	return call_exit(&call, cudaSuccess);
 }

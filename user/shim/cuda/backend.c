@@ -140,6 +140,11 @@ static void start(void)
 		shim_fail(BATCH_FAILED, "CUPTI shut itself down earlier");
 		return;
 	}
+	/* Without a driver, any call of CUPTI 13.2 recurses until the stack overflows. */
+	if (!devices.count) {
+		shim_fail(BATCH_FAILED, "the shim was started, but no CUDA driver is loaded");
+		return;
+	}
 	if (!cupti_open())
 		return;
 	last_instant.host_ns = 0;
