@@ -2,12 +2,13 @@
 import contextlib
 import json
 import os
+import re
 import sqlite3
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, folded, recording, stackfuse, started, wait_until
+from harness import BUILD, conda_env, folded, recording, stackfuse, started, wait_until
 
 SHIM = BUILD / "libstackfuse-cuda.so"
 STANDIN = BUILD / "tests/standin"
@@ -15,6 +16,15 @@ STEPS = BUILD / "tests/workloads/gpu/gpu-steps"
 PLAIN = "plain_[g]"
 
 needs_cuda = pytest.mark.skipif(not STEPS.exists(), reason="built without the CUDA toolkit")
+
+
+def build_setting(name):
+    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
+def cupti_release(release):
+    """The folder of a real CUPTI and its headers."""
+    return conda_env(f"cupti-{release}", f"cuda-cupti-dev={release}", f"cuda-cudart-dev={release}")
 
 
 def environment(modes="", cupti=STANDIN, **variables):
@@ -66,20 +76,6 @@ def assert_all_work_is_recorded(**expected_losses):
     assert losses() == expected_losses
 
 
-def shim_memory(pid):
-    """The resident bytes of the shim's file, and of the mappings that a fork would wipe."""
-    total = resident = 0
-    for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
-        words = line.split()
-        if not words[0].endswith(":"):
-            of_file = SHIM.name in line
-        elif words[0] == "Rss:":
-            resident = int(words[1]) << 10
-        elif words[0] == "VmFlags:" and (of_file or "wf" in words):
-            total += resident
-    return total
-
-
 class Server:
     """A gpu-steps that is already running, and takes further steps when told."""
 
@@ -88,10 +84,11 @@ class Server:
         self.pid = self("")["pid"]
 
     def __call__(self, steps):
-        """Returns the stand-in's counts after the steps."""
+        """Returns what the steps printed, and the stand-in's counts after them."""
         print(steps, file=self.process.stdin, flush=True)
-        while "pid" not in (answer := json.loads(self.process.stdout.readline())):
-            continue
+        answer = {}
+        while "pid" not in answer:
+            answer |= json.loads(self.process.stdout.readline())
         return answer
 
     def wait_until_traced(self):

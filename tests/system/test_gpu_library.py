@@ -4,18 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from gpu_harness import SHIM, STEPS, counts, needs_cuda, serving, with_shim
-from harness import BUILD, ROOT, conda_env, run
+from gpu_harness import (SHIM, STEPS, build_setting, counts, cupti_release, needs_cuda, serving,
+                         with_shim)
+from harness import ROOT, conda_env, run
 
 pytestmark = needs_cuda
 
 SOURCES = ROOT / "tests/workloads/gpu"
 # CUDA 11.8's records are Kernel8, Memcpy5, MemcpyPtoP4 and Memset4. Later headers keep them.
 OLDEST = {"Kernel": 8, "Memcpy": 5, "MemcpyPtoP": 4, "Memset": 4}
-
-
-def toolkit_include(name):
-    return re.search(f"{name}_INCLUDE_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
 
 
 def test_exports_only_its_entry_points():
@@ -33,7 +30,7 @@ def test_needs_only_libc_and_is_never_unloaded():
 def test_runs_on_glibc_2_28():
     sysroot = conda_env("glibc-2.28", "sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu/sysroot"
     run("gcc", f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/lib64", "-isystem",
-        toolkit_include("CUDA"), SOURCES / "old_libc_host.c", "-o", "host", "-ldl", "-pthread")
+        build_setting("CUDA_INCLUDE_DIR"), SOURCES / "driverless.c", "-ohost", "-ldl", "-pthread")
     result = run(sysroot / "lib64/ld-2.28.so", "--library-path", sysroot / "lib64", "./host",
                  env=with_shim())
     assert result.stdout == "entry 1\nlevel 1\n"
@@ -41,18 +38,16 @@ def test_runs_on_glibc_2_28():
 
 @pytest.mark.parametrize("release", ["12.1", "12.4", "12.9", "toolkit", "13.2"])
 def test_layouts_agree_with_the_real_headers(release):
-    headers = Path(toolkit_include("CUPTI"))
+    headers = Path(build_setting("CUPTI_INCLUDE_DIR"))
     if release != "toolkit":
-        folder = conda_env(f"cupti-{release}", f"cuda-cupti-dev={release}",
-                           f"cuda-cudart-dev={release}")
-        headers = folder / "targets/x86_64-linux/include"
+        headers = cupti_release(release) / "targets/x86_64-linux/include"
     text = "".join(path.read_text() for path in headers.glob("cupti_activity*.h"))
     records = [f"{kind}({name})" for name, kind, version
                in re.findall(rf"}} (CUpti_Activity({'|'.join(OLDEST)})(\d+));", text)
                if int(version) >= OLDEST[kind]]
     assert {f"{kind}(CUpti_Activity{kind}{n})" for kind, n in OLDEST.items()} < set(records)
     run("gcc", "-fsyntax-only", "-D_GNU_SOURCE", f"-DRECORDS={' '.join(records)}", "-I", ROOT,
-        "-I", ROOT / "user", "-isystem", headers, "-isystem", toolkit_include("CUDA"),
+        "-I", ROOT / "user", "-isystem", headers, "-isystem", build_setting("CUDA_INCLUDE_DIR"),
         SOURCES / "layout_check.c", *(ROOT / "user/shim/cuda").glob("*.c"))
 
 

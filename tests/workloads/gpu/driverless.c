@@ -1,5 +1,4 @@
-/* Stands for a driver on an old system: loads the shim, and uses it from a thread that then ends.
- */
+/* Loads the shim as a driver would, with none there, and uses NVTX from a thread that then ends. */
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>

@@ -103,3 +103,24 @@ void step_hidden_sites(long count)
 	sizes_hidden = true;
 	step_sites(count);
 }
+
+/* Prints the resident size of the shim's file and of the mappings that a fork would wipe. */
+void step_memory(long count)
+{
+	AUTO_FCLOSE FILE *maps = fopen("/proc/self/smaps", "r");
+	long total_kb = 0, resident_kb = 0;
+	bool of_shim = false;
+	char line[4096];
+
+	(void)count;
+	while (maps && fgets(line, sizeof(line), maps)) {
+		of_shim |= strstr(line, "libstackfuse") != NULL;
+		if (starts_with(line, "Rss:"))
+			resident_kb = strtol(line + strlen("Rss:"), NULL, 10);
+		if (starts_with(line, "VmFlags:")) {
+			total_kb += of_shim || strstr(line, " wf") ? resident_kb : 0;
+			of_shim = false;
+		}
+	}
+	dprintf(STDOUT_FILENO, "{\"shim_bytes\": %ld}\n", total_kb << 10);
+}

@@ -15,7 +15,7 @@
 	X(background) X(stop) X(late_handler) X(slow_handler) X(forks) X(fork_worker) X(reuse_pid) \
 	X(exec) X(vanish) X(blocked_signal)                                                        \
 	X(ranges) X(deep_ranges) X(push)                                                           \
-	X(rate) X(pace) X(sites) X(hidden_sites)
+	X(rate) X(pace) X(sites) X(hidden_sites) X(memory)
 /* clang-format on */
 
 #define X(name) void step_##name(long count);
