@@ -58,6 +58,17 @@ def test_crafted_recordings_are_named_as_such(script, cause):
     assert cause in stackfuse("report", "-o", "a.svg", "-o", "a.db", status=1).stderr
 
 
+@pytest.mark.parametrize("options, cause", [
+    ("--reverse -o a.svg", "too many distinct stacks"), ("-o a.folded", "more than 2 GiB")])
+def test_a_small_file_cannot_ask_for_endless_work(options, cause):
+    with Recording("deep.db") as recording:
+        recording.stack(["recurse"] * 20000)
+        recording.thread("one")
+        recording.thread("two")
+    alter("INSERT INTO samples SELECT NULL, 0, t.id, s.id, 0 FROM threads t, stacks s", "deep.db")
+    assert cause in stackfuse("report", "deep.db", *options.split(), status=1).stderr
+
+
 def test_additions_of_a_later_release_and_deleted_samples_are_fine():
     alter("CREATE TABLE waits(x); ALTER TABLE samples ADD COLUMN weight; DELETE FROM samples "
           "WHERE id % 2; UPDATE frames SET kind = 99 WHERE name = 'work'; VACUUM")

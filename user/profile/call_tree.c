@@ -5,6 +5,8 @@
 
 #include <stdarg.h>
 
+#define REVERSE_STEP_LIMIT 200000000
+
 /* Nodes and labels count from 1 here. After a failure, steps lead to node 0. */
 struct builder {
 	const struct profile *profile;
@@ -49,7 +51,7 @@ static uint32_t add_label(struct builder *builder, struct call_label label)
 
 static uint32_t step(struct builder *builder, uint32_t node, uint32_t label)
 {
-	if (builder->nodes.nodes.count >= CALL_TREE_NODE_LIMIT)
+	if (MAX(builder->nodes.nodes.count, builder->extensions.count) >= CALL_TREE_NODE_LIMIT)
 		builder->failure = -E2BIG;
 	if (builder->failure)
 		return 0;
@@ -205,6 +207,21 @@ static void add_operations(struct builder *builder, struct interner *places, con
 	}
 }
 
+/* Deep recursion makes few nodes but many steps when it is reversed. */
+static void check_reversible(struct builder *builder)
+{
+	size_t count = builder->nodes.nodes.count;
+	AUTO_FREE uint32_t *depths = calloc(count + 1, sizeof(*depths));
+	uint64_t steps = 0;
+
+	for (uint32_t id = 1; depths && id <= count; id++) {
+		depths[id] = depths[stack_tree_node(&builder->nodes, id).parent] + 1;
+		steps += builder->weights.items[id] ? depths[id] : 0;
+	}
+	if (check(builder, depths != NULL) && steps > REVERSE_STEP_LIMIT)
+		builder->failure = -E2BIG;
+}
+
 /* Lays every stack again from its leaf. Groups stay at the root. */
 static void reverse(struct builder *builder)
 {
@@ -313,6 +330,8 @@ int call_tree_build(const struct profile *profile, const struct call_shape *shap
 	hash_map_clear(&builder.roots);
 	hash_map_clear(&builder.extensions);
 	if (shape->reverse && !builder.failure)
+		check_reversible(&builder);
+	if (shape->reverse && !builder.failure)
 		reverse(&builder);
 	if (!builder.failure)
 		check(&builder, put_in_order(&builder));
@@ -321,7 +340,8 @@ int call_tree_build(const struct profile *profile, const struct call_shape *shap
 	free(builder.path.items);
 	if (builder.failure == -E2BIG)
 		return error_set(error, -E2BIG,
-				 "the stacks make a tree of more than 10 million frames.\n"
+				 "there are too many distinct stacks: the limit is 10 million "
+				 "frames in a tree, and 200 million to reverse.\n"
 				 "Narrow them with --focus, --comm, or --from and --to.");
 	return builder.failure ? error_no_memory(error) : 0;
 }
