@@ -6,6 +6,7 @@
 
 #include <bpf/bpf.h>
 #include <programs.skel.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/sysinfo.h>
 
@@ -21,7 +22,8 @@ enum {
 };
 
 struct capture {
-	struct programs *programs;
+	struct programs *programs, *probe_programs;
+	pthread_mutex_t probe_lock;
 	struct ring rings[RINGS];
 	struct merge merge;
 	int epoll;
@@ -75,6 +77,15 @@ static void size_rings(struct capture *capture, const struct capture_options *op
 		bpf_map__set_max_entries(ring_map(capture, i), settings->sample_ring_size);
 }
 
+static void choose_programs(struct programs *programs, bool for_probes)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, programs->obj)
+		bpf_program__set_autoload(program, (bpf_program__type(program) ==
+						    BPF_PROG_TYPE_KPROBE) == for_probes);
+}
+
 static int load(struct capture *capture, const struct capture_options *options)
 {
 	struct programs *programs;
@@ -88,9 +99,7 @@ static int load(struct capture *capture, const struct capture_options *options)
 	programs->rodata->scope_is_all = options->all;
 	programs->rodata->time_samples = options->timed;
 	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
-	bpf_program__set_autoload(programs->progs.on_launch, options->gpu);
-	bpf_program__set_autoload(programs->progs.on_batch, options->gpu);
-	bpf_program__set_autoload(programs->progs.on_switch, options->gpu);
+	choose_programs(programs, false);
 	return programs__load(programs);
 }
 
@@ -217,6 +226,7 @@ int capture_new(const struct capture_options *options, struct capture **capture,
 	if (!made)
 		return error_no_memory(error);
 	made->epoll = -1;
+	pthread_mutex_init(&made->probe_lock, NULL);
 	made->rate_hz = options->rate_hz;
 	result = start(made, options, error);
 	if (result < 0)
@@ -235,6 +245,7 @@ void capture_free(struct capture *capture)
 	for (size_t i = 0; i < RINGS; i++)
 		ring_close(&capture->rings[i]);
 	cleanup_close(&capture->epoll);
+	programs__destroy(capture->probe_programs);
 	programs__destroy(capture->programs);
 	free(capture->merge.cpus);
 	free(capture->merge.heap);
@@ -311,7 +322,35 @@ void capture_learn_stack_top(struct capture *capture, const struct wire_snapshot
 			    &thread, BPF_EXIST);
 }
 
-struct programs *capture_programs(const struct capture *capture)
+/* libbpf loads an object only once, so these come from a second copy that shares the maps. */
+static int load_probe_programs(struct capture *capture)
 {
-	return capture->programs;
+	struct programs *programs = programs__open();
+	int result = 0;
+
+	if (!programs)
+		return -errno;
+	for (int i = 0; !result && i < programs->skeleton->map_cnt; i++)
+		result = bpf_map__reuse_fd(*programs->skeleton->maps[i].map,
+					   bpf_map__fd(*capture->programs->skeleton->maps[i].map));
+	choose_programs(programs, true);
+	if (!result)
+		result = bpf_object__load(programs->obj);
+	if (result)
+		programs__destroy(programs);
+	else
+		capture->probe_programs = programs;
+	return result;
+}
+
+int capture_probe_programs(struct capture *capture, const struct programs **programs)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&capture->probe_lock);
+	if (!capture->probe_programs)
+		result = load_probe_programs(capture);
+	*programs = capture->probe_programs;
+	pthread_mutex_unlock(&capture->probe_lock);
+	return result;
 }

@@ -10,7 +10,7 @@ struct programs;
 struct capture_options {
 	uint32_t rate_hz;
 	bool all;	      /* every visible process is in scope */
-	bool gpu;	      /* load the programs for the shims' probes */
+	bool gpu;	      /* make room for the shims' batches */
 	bool timed;	      /* the timer's program measures itself */
 	bool verbose;	      /* libbpf and the verifier may speak on standard error */
 	uint32_t own_pids[2]; /* kept out of scope */
@@ -47,5 +47,8 @@ uint64_t capture_counter(const struct capture *capture, enum wire_counter counte
 void capture_learn_stack_top(struct capture *capture, const struct wire_snapshot *snapshot,
 			     uint64_t stack_top);
 
-/* For the other files of this layer. */
-struct programs *capture_programs(const struct capture *capture);
+/*
+ * The programs for the shims' probes. Most recordings need none and verifying them takes tens of
+ * milliseconds, so the first call loads them. Any thread may call it.
+ */
+int capture_probe_programs(struct capture *capture, const struct programs **programs);

@@ -9,11 +9,11 @@
 
 struct probe {
 	struct probe_site site;
-	const struct bpf_program *program;
 	struct bpf_link *link;
 };
 
 struct attachment {
+	struct capture *capture;
 	uint32_t pid;
 	int fd;
 	struct probe probes[PROBE_STACKS_BITS + 2];
@@ -25,28 +25,32 @@ struct attachment {
 	atomic_bool done;
 };
 
-static int add_probe(struct attachment *attachment, struct binary *shim, const char *name,
-		     const struct bpf_program *program)
+static int add_probe(struct attachment *attachment, struct binary *shim, const char *name)
 {
-	struct probe *probe = &attachment->probes[attachment->count++];
-
-	probe->program = program;
-	return probes_find(shim, PROBE_PROVIDER, name, &probe->site);
+	return probes_find(shim, PROBE_PROVIDER, name,
+			   &attachment->probes[attachment->count++].site);
 }
 
-static int find_probes(struct attachment *attachment, const struct programs *programs,
-		       struct binary *shim, unsigned stacks)
+static int find_probes(struct attachment *attachment, struct binary *shim, unsigned stacks)
 {
-	int result = add_probe(attachment, shim, PROBE_LAUNCH, programs->progs.on_launch);
+	int result = add_probe(attachment, shim, PROBE_LAUNCH);
 
 	for (unsigned bit = 0; !result && bit < PROBE_STACKS_BITS; bit++) {
 		char name[32];
 
 		snprintf(name, sizeof(name), PROBE_STACKS "%u", bit);
 		if (stacks >> bit & 1)
-			result = add_probe(attachment, shim, name, programs->progs.on_switch);
+			result = add_probe(attachment, shim, name);
 	}
-	return result ? result : add_probe(attachment, shim, PROBE_BATCH, programs->progs.on_batch);
+	return result ? result : add_probe(attachment, shim, PROBE_BATCH);
+}
+
+static const struct bpf_program *program_for(const struct attachment *attachment, size_t index,
+					     const struct programs *programs)
+{
+	if (index == 0)
+		return programs->progs.on_launch;
+	return index + 1 < attachment->count ? programs->progs.on_switch : programs->progs.on_batch;
 }
 
 static int attach(struct attachment *attachment)
@@ -54,16 +58,21 @@ static int attach(struct attachment *attachment)
 	uint32_t tid = attachment->pid;
 	/* The kernel knows the process by this thread's memory, which a dead leader has not. */
 	AUTO_CLOSE int folder = procfs_open(attachment->pid, &tid);
+	const struct programs *programs;
+	int result = capture_probe_programs(attachment->capture, &programs);
 	char path[32];
 
+	if (result < 0)
+		return result;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", attachment->fd);
 	for (size_t i = 0; i < attachment->count; i++) {
 		struct probe *probe = &attachment->probes[i];
 		LIBBPF_OPTS(bpf_uprobe_opts, options,
 			    .ref_ctr_offset = probe->site.semaphore_offset);
 
-		probe->link = bpf_program__attach_uprobe_opts(probe->program, (pid_t)tid, path,
-							      probe->site.offset, &options);
+		probe->link = bpf_program__attach_uprobe_opts(program_for(attachment, i, programs),
+							      (pid_t)tid, path, probe->site.offset,
+							      &options);
 		if (!probe->link)
 			return -errno;
 	}
@@ -84,18 +93,19 @@ static void *hold(void *argument)
 	return NULL;
 }
 
-int attachment_new(const struct capture *capture, uint32_t pid, struct binary *shim,
-		   unsigned stacks, struct attachment **attachment)
+int attachment_new(struct capture *capture, uint32_t pid, struct binary *shim, unsigned stacks,
+		   struct attachment **attachment)
 {
 	struct attachment *made = calloc(1, sizeof(*made));
 	int result;
 
 	if (!made)
 		return -ENOMEM;
+	made->capture = capture;
 	made->pid = pid;
 	made->result = -EINPROGRESS;
 	sem_init(&made->leave, 0, 0);
-	result = find_probes(made, capture_programs(capture), shim, stacks);
+	result = find_probes(made, shim, stacks);
 	if (!result && (made->fd = fcntl(shim->fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		result = -errno;
 	if (result)

@@ -13,8 +13,8 @@ struct attachment;
  * `stacks` is a request as bpf/probes.h describes it. Returns -ENOENT if the binary is no shim, and
  * -EINVAL if its probes are not safe to attach to.
  */
-int attachment_new(const struct capture *capture, uint32_t pid, struct binary *shim,
-		   unsigned stacks, struct attachment **attachment);
+int attachment_new(struct capture *capture, uint32_t pid, struct binary *shim, unsigned stacks,
+		   struct attachment **attachment);
 
 /* Starts to attach. */
 void attachment_start(struct attachment *attachment);

@@ -55,12 +55,18 @@ static void check_requirements(bool *broken)
 /* Nothing is put in scope and no timer is started, so nothing is sampled. */
 static void check_capture(bool *broken)
 {
+	const struct programs *programs;
 	struct capture *capture = NULL;
 	struct error error;
+	int result;
 
 	if (capture_new(&(struct capture_options){ .rate_hz = 99, .gpu = true }, &capture, &error) <
 	    0)
 		tell(broken, BROKEN, "%s", error.message);
+	else if ((result = capture_probe_programs(capture, &programs)))
+		tell(broken, LIMITED,
+		     "the BPF programs for the shims do not load, so GPU work is not recorded: %s.",
+		     strerror(-result));
 	else
 		tell(broken, WORKS,
 		     "the BPF programs load, and %u CPUs can be sampled at up to %u Hz",

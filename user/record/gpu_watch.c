@@ -19,7 +19,7 @@ struct watched {
 };
 
 struct gpu_watch {
-	const struct capture *capture;
+	struct capture *capture;
 	struct outbox *outbox;
 	struct gpu_options options;
 	bool started;
@@ -29,7 +29,7 @@ struct gpu_watch {
 	unsigned warnings;
 };
 
-struct gpu_watch *gpu_watch_new(const struct capture *capture, struct outbox *outbox,
+struct gpu_watch *gpu_watch_new(struct capture *capture, struct outbox *outbox,
 				const struct gpu_options *options)
 {
 	struct gpu_watch *watch = malloc(sizeof(*watch));

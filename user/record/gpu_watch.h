@@ -11,7 +11,7 @@ struct gpu_options {
 	const char *shim_path; /* ours, for advice; it outlives the watch */
 };
 
-struct gpu_watch *gpu_watch_new(const struct capture *capture, struct outbox *outbox,
+struct gpu_watch *gpu_watch_new(struct capture *capture, struct outbox *outbox,
 				const struct gpu_options *options);
 /* Waits until every probe is detached. */
 void gpu_watch_free(struct gpu_watch *watch);
