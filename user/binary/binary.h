@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/hash_map.h"
+#include "binary/convention.h"
 
 #include <elfutils/libdw.h>
 #include <gelf.h>
@@ -34,6 +35,7 @@ struct binary {
 	const uint8_t *bytes;
 	Dwarf_CFI *cfi;
 	bool cfi_sought;
+	enum convention convention;
 	struct hash_map sites; /* by file offset */
 	struct arena arena;
 

@@ -1,21 +1,15 @@
 #include "unwind/unwind.h"
 
-#include "unwind/cursor.h"
+#include "unwind/walk.h"
 
 enum {
 	/* An entry point has nothing on the stack but a few words of arguments and padding. */
 	ENTRY_FRAME_MOST = 64
 };
 
-struct walk {
-	struct cursor cursor;
-	const struct unwind_source *source;
-	struct unwind_code code; /* of the latest frame */
-	struct unwind_result *result;
-};
-
-static bool is_at_top(const struct cursor *cursor)
+bool walk_is_at_top(const struct walk *walk)
 {
+	const struct cursor *cursor = &walk->cursor;
 	const struct wire_snapshot *snapshot = cursor->snapshot;
 
 	return snapshot->stack_top && !(snapshot->flags & WIRE_TOP_GUESSED) &&
@@ -23,23 +17,13 @@ static bool is_at_top(const struct cursor *cursor)
 }
 
 /* Runtimes end a stack that they made with a return address of 0. Elsewhere a 0 is a wrong turn. */
-static enum unwind_end end_at_zero(const struct cursor *cursor)
+static enum unwind_end end_at_zero(const struct walk *walk)
 {
-	const struct wire_snapshot *snapshot = cursor->snapshot;
+	const struct wire_snapshot *snapshot = walk->cursor.snapshot;
 
-	return !snapshot->stack_top || (snapshot->flags & WIRE_TOP_GUESSED) || is_at_top(cursor)
+	return !snapshot->stack_top || (snapshot->flags & WIRE_TOP_GUESSED) || walk_is_at_top(walk)
 		       ? UNWIND_WHOLE
 		       : UNWIND_BAD_RULE;
-}
-
-/* The entry points of loaders and of musl have no CFI. */
-static enum unwind_end end_without_rule(const struct cursor *cursor, const struct binary *binary)
-{
-	if (is_at_top(cursor))
-		return UNWIND_WHOLE;
-	if (cursor->snapshot->flags & WIRE_SHRUNK)
-		return UNWIND_SHRUNK;
-	return binary && (!binary->elf || binary->changed) ? UNWIND_NO_FILE : UNWIND_NO_RULE;
 }
 
 static void add_frame(struct walk *walk, struct unwind_frame frame)
@@ -59,17 +43,15 @@ static enum unwind_end advance(struct walk *walk)
 
 	if (walk->result->count == UNWIND_MOST_FRAMES)
 		return UNWIND_TOO_DEEP;
-	if (address - code->start >= code->end - code->start &&
-	    !walk->source->find_code(walk->source->context, address, code)) {
+	if (!walk_find_code(walk, address)) {
 		if (walk->result->count)
-			return cursor->values[REGISTER_PC] ? UNWIND_NO_MAPPING
-							   : end_at_zero(cursor);
+			return cursor->values[REGISTER_PC] ? UNWIND_NO_MAPPING : end_at_zero(walk);
 		add_frame(walk, (struct unwind_frame){ UNWIND_UNMAPPED, .address = address });
 		return UNWIND_NO_MAPPING;
 	}
 	if (!code->binary) {
 		add_frame(walk, (struct unwind_frame){ UNWIND_ANONYMOUS, .address = address });
-		return end_without_rule(cursor, NULL);
+		return gap_cross(walk, NULL);
 	}
 	known_sites = code->binary->sites.count;
 	site = site_get(code->binary, address - code->start + code->offset);
@@ -80,7 +62,7 @@ static enum unwind_end advance(struct walk *walk)
 	if (site->rule.kind == RULE_ENTRY)
 		return UNWIND_WHOLE;
 	if (site->rule.kind == RULE_NONE)
-		return end_without_rule(cursor, code->binary);
+		return gap_cross(walk, site);
 	return cursor_step(cursor, &site->rule);
 }
 
@@ -102,4 +84,6 @@ void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *so
 		while (result->end == UNWIND_GOING);
 	}
 	result->last_sp = walk.cursor.values[REGISTER_SP];
+	if (walk.guessed)
+		gap_mark(result);
 }
