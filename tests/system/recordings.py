@@ -23,7 +23,7 @@ CREATE TABLE samples(id INTEGER PRIMARY KEY, time_ns, thread, stack, cpu);
 CREATE TABLE launches(id INTEGER PRIMARY KEY, start_ns, duration_ns, thread, correlation, class,
   stack, ranges, probability);
 CREATE TABLE operations(id INTEGER PRIMARY KEY, start_ns, duration_ns, kind, frame, thread,
-  launch, device, stream, graph, bytes);
+  launch, device, stream, graph, bytes, estimated_stack);
 """
 KINDS = ["native", "kernel", "mark", "jit", "inlined", "python", "device", "range"]
 TRUNCATED = ("mark", "[truncated]")
@@ -86,7 +86,7 @@ class Recording:
     def operation(self, name, duration_ns, launch=0, at=1, device=0, stream=7, size=0, **who):
         self.add("operations", None, self.boot + int(at * SECOND), duration_ns, int(size > 0),
                  self.frame(("device", name)), self.thread(**who), launch,
-                 self.intern("devices", f"GPU-{device}", "Card"), stream, 0, size)
+                 self.intern("devices", f"GPU-{device}", "Card"), stream, 0, size, 0)
 
 
 def alter(script, path="stackfuse.db"):

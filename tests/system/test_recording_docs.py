@@ -43,6 +43,11 @@ def test_gpu_time_by_range(query):
     assert query(RANGES) == [("step", 2, 3, 500_000), ("forward", 1, 2, 250_000)]
 
 
+def test_a_copy_has_the_estimated_stacks(query):
+    assert query("SELECT duration_ns, f.name FROM gpu_operations "
+                 "JOIN stack_frames f ON f.stack = estimated_stack") == [(1_000_000, "main")]
+
+
 def test_every_table_view_and_column_is_listed(query):
     for [name] in query("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')"):
         columns = ", ".join(f"`{row[1]}`" for row in query(f"PRAGMA table_info({name})"))

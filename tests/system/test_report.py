@@ -2,13 +2,16 @@
 import json
 import os
 import re
+import subprocess
+import sys
+import termios
 import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import Stacks, folded, stackfuse, summary
+from harness import STACKFUSE, Stacks, folded, needs_root, stackfuse, summary
 from recordings import EPOCH, SECOND, TRUNCATED, Recording, alter
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -83,6 +86,17 @@ def test_hostile_names_leave_every_format_valid():
     assert {"?[2J?x", '<>&"\\', "</script>]]>", "cut ??"} <= labels
 
 
+@needs_root
+def test_a_real_name_cut_within_a_character_is_valid_and_can_be_found():
+    name = "a;\n<&\x1b 12345 €uro"
+    stackfuse("record", "-o", "stackfuse.db", "-o", "a.svg", "--", sys.executable, "-c",
+              f"import time; open('/proc/self/comm', 'wb').write({name.encode()})\n"
+              "while time.process_time() < 0.2: pass")
+    assert {stack[0] for stack in folded("--comm", name)} == {"a:?<&? 12345 ??"}
+    titles = ElementTree.parse("a.svg").iter(SVG + "title")
+    assert any(title.text.startswith("a;?<&? 12345 ?? (") for title in titles)
+
+
 def test_the_picture_needs_no_script(three_threads):
     stackfuse("report", "-o", "a.svg")
     frames = ElementTree.parse("a.svg").find(f"{SVG}g[@id='frames']")
@@ -97,6 +111,29 @@ def test_text_counts_recursion_once():
     assert rows()[-3:] == ["75.0% 3 75.0% 3 walk [app]", "25.0% 1 100.0% 4 visit [app]",
                            "0.0% 0 100.0% 4 main [app]"]
     assert rows("--top", "1")[-1].startswith("and 2 more")
+
+
+def test_functions_can_be_sorted_by_total(three_threads):
+    for order, names in (("self", ["blit", "parse", "[truncated]", "main", "render"]),
+                         ("total", ["blit", "[truncated]", "main", "render", "parse"])):
+        assert [function["name"] for function in summary("--sort", order)["functions"]] == names
+        assert [row.split()[4] for row in rows("--sort", order)[-5:]] == names
+
+
+def test_only_a_terminal_gets_long_names_cut():
+    name = "é" * 300
+    with Recording() as recording:
+        recording.sample(name)
+        recording.operation(name, 1)
+    assert sum(name in row for row in rows()) == 2
+    screen, terminal = os.openpty()
+    with open(screen, "rb") as shown:
+        with open(terminal, "wb"):
+            termios.tcsetwinsize(terminal, (24, 100))
+            subprocess.run([STACKFUSE, "report"], stdout=terminal, check=True, timeout=60)
+            os.write(terminal, b"END\n")
+            table = [line.decode().rstrip() for line in iter(shown.readline, b"END\r\n")]
+    assert [len(line) for line in table if "é..." in line] == [100, 100]
 
 
 def test_summary_and_text_show_losses_and_notes(three_threads):
@@ -150,6 +187,7 @@ def test_shapes(three_threads):
 @pytest.mark.parametrize("arguments, cause", [
     ("--format pdf", "pdf"), ("--metric heat", "heat"), ("--by pid,", "--by"), ("--pid 1,x", "1,x"),
     ("--focus (", "regular expression"), ("--from 2026-02-30", "not a time"), ("--top 0", "--top"),
+    ("--sort name", "self or total"),
     ("--from 5 --to 2", "before"), ("--bogus", "--bogus"), ("-o", "needs a value"),
     ("-o x.pdf", "x.pdf"), ("-o a.txt -o ./a.txt", "twice"), ("-o %z.txt", "%h"), ("-o x%", "%h"),
     ("-o %q{NOT_SET}.txt", "NOT_SET"),
@@ -177,6 +215,20 @@ def test_gpu_figures(device_work):
     assert [device["busy_ns"] for device in gpu["devices"]] == [2.5 * SECOND, 12]
     assert {"25.0% 2.50 s 2 Card GPU-0", "99.9% 3.00 s 2 1.50 s 2.00 s gemm",
             "<0.1% 7 ns 1 7 ns 7 ns Memcpy HtoD [2.00 kB]"} <= set(rows())
+
+
+def test_the_gpu_metric_lists_launchers_above_the_kernels(device_work):
+    table = rows("--top", "2")
+    start = table.index("Self GPU time Total GPU time Function") + 1
+    assert [row.split(maxsplit=6)[6] for row in table[start:start + 2]] == [
+        "launch [app]", "main [app]"]
+    assert table[start + 2].startswith("and 5 more")
+
+
+def test_a_filtered_copy_keeps_stacks_lent_by_launches_that_it_lacks(device_work):
+    stackfuse("report", "--from", "2s", "-o", "part.db")
+    assert lines("part.db") == lines("--from", "2s")
+    assert summary("part.db")["gpu"] == summary("--from", "2s")["gpu"]
 
 
 def test_a_gpu_report_without_device_work_says_why(three_threads):

@@ -37,6 +37,7 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"      --metric NAME     cpu, or gpu for device time under the launching stacks\n"
 		"      --title TEXT      the heading of the flame graph and the text\n"
 		"      --top N|all       rows in each table (default: 30)\n"
+		"      --sort self|total the order of functions (default: self)\n"
 		"      --redact          leave out arguments, directories, host and user names\n"
 		"\nFilters%s:\n%s"
 		"      --tid TID[,TID]   only these threads\n"
@@ -131,6 +132,14 @@ static int set_top(struct outputs *outputs, const char *text, struct error *erro
 	return 0;
 }
 
+static int set_order(struct outputs *outputs, const char *name, struct error *error)
+{
+	if (strcmp(name, "self") != 0 && strcmp(name, "total") != 0)
+		return error_set(error, -EINVAL, "--sort is self or total, not \"%s\".", name);
+	outputs->order = *name == 't' ? ORDER_BY_TOTAL : ORDER_BY_SELF;
+	return 0;
+}
+
 static int set_title(struct outputs *outputs, const char *text, struct error *error)
 {
 	free(outputs->title);
@@ -191,6 +200,8 @@ int outputs_option(struct outputs *outputs, int option, const char *value, struc
 		return set_title(outputs, value, error);
 	case OUTPUTS_TOP:
 		return set_top(outputs, value, error);
+	case OUTPUTS_SORT:
+		return set_order(outputs, value, error);
 	case OUTPUTS_BY:
 		return add_groups(&outputs->shape, value, error);
 	case OUTPUTS_PID:

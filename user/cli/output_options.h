@@ -29,6 +29,7 @@ struct outputs {
 	bool metric_given, redact;
 	char *title;
 	size_t top;
+	enum call_order order;
 
 	struct outputs_caller caller;
 	struct output *live;	/* the output that the recorder writes itself, if any */

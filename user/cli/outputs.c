@@ -255,7 +255,14 @@ static int load(const struct outputs *outputs, struct profile *profile, char *co
 static bool write_profile(struct outputs *outputs, struct profile *profile)
 {
 	struct totals totals = { 0 };
-	struct report report = { profile, &totals, outputs->shape, outputs->title, outputs->top };
+	struct report report = {
+		.profile = profile,
+		.totals = &totals,
+		.shape = outputs->shape,
+		.title = outputs->title,
+		.top = outputs->top,
+		.order = outputs->order,
+	};
 	struct error error;
 	bool done = true;
 

@@ -24,6 +24,7 @@ enum outputs_option {
 	OUTPUTS_METRIC,
 	OUTPUTS_TITLE,
 	OUTPUTS_TOP,
+	OUTPUTS_SORT,
 	OUTPUTS_BY,
 	OUTPUTS_REVERSE,
 	OUTPUTS_LINES,
@@ -46,6 +47,7 @@ enum outputs_option {
 	{ "metric", required_argument, NULL, OUTPUTS_METRIC }, \
 	{ "title", required_argument, NULL, OUTPUTS_TITLE }, \
 	{ "top", required_argument, NULL, OUTPUTS_TOP }, \
+	{ "sort", required_argument, NULL, OUTPUTS_SORT }, \
 	{ "by", required_argument, NULL, OUTPUTS_BY }, \
 	{ "reverse", no_argument, NULL, OUTPUTS_REVERSE }, \
 	{ "lines", no_argument, NULL, OUTPUTS_LINES }, \

@@ -73,12 +73,14 @@ static void copy_events(const struct copy *copy)
 	for (size_t id = 1; id < profile->launches.count && !profile->filtered; id++)
 		copy_launch(copy, id);
 	for (size_t i = 0; i < profile->operations.count; i++) {
-		struct profile_operation operation = profile->operations.items[i].operation;
+		const struct attributed_operation *row = &profile->operations.items[i];
+		struct profile_operation operation = row->operation;
 		const struct profile_device *device = &profile->devices.items[operation.device];
 
 		operation.frame = copy_frame(copy, operation.frame);
 		operation.thread = copy_thread(copy, operation.thread);
 		operation.launch = copy_launch(copy, operation.launch);
+		operation.estimated_stack = row->estimated ? copy_stack(copy, row->stack) : 0;
 		if (operation.device)
 			operation.device =
 				profile_writer_device(copy->writer, device->uuid, device->name);

@@ -10,6 +10,7 @@ struct report {
 	struct call_shape shape;
 	const char *title; /* clean text, or NULL */
 	size_t top;	   /* rows in a table */
+	enum call_order order;
 };
 
 /* The caller checks `out` for write errors. */

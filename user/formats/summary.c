@@ -145,7 +145,8 @@ static int print_summary(const struct report *report, const struct call_tree *tr
 			 struct error *error)
 {
 	size_t count;
-	AUTO_FREE struct call_function *functions = call_tree_functions(tree, &count);
+	AUTO_FREE struct call_function *functions =
+		call_tree_functions(tree, report->order, &count);
 	yajl_gen json = functions ? yajl_gen_alloc(NULL) : NULL;
 
 	if (!json)

@@ -3,10 +3,13 @@
 
 #include "formats/words.h"
 
+#include <sys/ioctl.h>
+
 enum {
 	BRIEF_ROWS = 5,
 	BRIEF_NAME_WIDTH = 70,
 	LISTED_SOURCES = 8,
+	LEAST_NAME_WIDTH = 30,
 };
 
 static void print_caveat(void *out, const char *text)
@@ -151,11 +154,22 @@ static const char *origin(const struct call_label *label)
 	return kinds[label->kind] ?: label->module;
 }
 
+/* Templates make names of thousands of characters, which a terminal would wrap over the table. */
+static size_t name_width(int taken, FILE *out)
+{
+	struct winsize window;
+
+	if (ioctl(fileno(out), TIOCGWINSZ, &window) < 0 || !window.ws_col)
+		return SIZE_MAX;
+	return MAX(window.ws_col - taken, LEAST_NAME_WIDTH);
+}
+
 static void print_name(const char *name, size_t width, FILE *out)
 {
-	int size = words_prefix_size(name, width);
-
-	fprintf(out, "%.*s%s", size, name, name[size] ? "..." : "");
+	if (name[words_prefix_size(name, width)])
+		fprintf(out, "%.*s...", words_prefix_size(name, width - strlen("...")), name);
+	else
+		fputs(name, out);
 }
 
 static void print_label(const struct call_label *label, size_t width, FILE *out)
@@ -174,24 +188,30 @@ static void print_functions(const struct report *report, const struct call_tree 
 {
 	enum metric metric = report->shape.metric;
 	const char *unit = metric == METRIC_CPU ? "Samples" : "GPU time";
+	size_t rows = 0;
 
-	if (count)
-		fprintf(out, "\n%7s %10s %7s %10s  Function\n", "Self", unit, "Total", unit);
-	for (size_t i = 0; i < MIN(count, report->top); i++) {
-		fprintf(out, "%7s %10s %7s %10s  ",
-			words_share(functions[i].self, tree->total).text,
-			weight_cell(functions[i].self, metric).text,
-			words_share(functions[i].total, tree->total).text,
-			weight_cell(functions[i].total, metric).text);
-		print_label(functions[i].label, SIZE_MAX, out);
+	for (const struct call_function *row = functions; row < functions + count; row++) {
+		int taken;
+
+		/* Device work has its own table, and would crowd its launchers out of this one. */
+		if (row->label->kind == FRAME_DEVICE || ++rows > report->top)
+			continue;
+		if (rows == 1)
+			fprintf(out, "\n%7s %10s %7s %10s  Function\n", "Self", unit, "Total",
+				unit);
+		taken = fprintf(out, "%7s %10s %7s %10s  ",
+				words_share(row->self, tree->total).text,
+				weight_cell(row->self, metric).text,
+				words_share(row->total, tree->total).text,
+				weight_cell(row->total, metric).text);
+		taken += strlen("  []") + strlen(origin(row->label));
+		print_label(row->label, name_width(taken, out), out);
 	}
-	print_rest(count, report->top, out);
+	print_rest(rows, report->top, out);
 }
 
-static void print_gpu(const struct report *report, FILE *out)
+static void print_devices(const struct totals *totals, FILE *out)
 {
-	const struct totals *totals = report->totals;
-
 	fprintf(out, "\n%7s %10s %10s  Device\n", "Busy", "Busy time", "Operations");
 	for (size_t i = 0; i < totals->devices.count; i++) {
 		const struct device_totals *device = &totals->devices.items[i];
@@ -202,16 +222,24 @@ static void print_gpu(const struct report *report, FILE *out)
 			words_duration(device->busy_ns).text, words_count(device->operations).text,
 			device->device->name, device->device->uuid);
 	}
+}
+
+static void print_kernels(const struct report *report, FILE *out)
+{
+	const struct totals *totals = report->totals;
+
 	fprintf(out, "\n%7s %10s %10s %9s %9s  Kernel or copy\n", "Share", "Total", "Count", "Mean",
 		"Longest");
 	for (size_t i = 0; i < MIN(totals->kernels.count, report->top); i++) {
 		const struct kernel_totals *kernel = &totals->kernels.items[i];
+		int taken = fprintf(out, "%7s %10s %10s %9s %9s  ",
+				    words_share(kernel->total_ns, totals->gpu_ns).text,
+				    words_duration(kernel->total_ns).text,
+				    words_count(kernel->count).text,
+				    words_duration(kernel->total_ns / kernel->count).text,
+				    words_duration(kernel->longest_ns).text);
 
-		fprintf(out, "%7s %10s %10s %9s %9s  %s",
-			words_share(kernel->total_ns, totals->gpu_ns).text,
-			words_duration(kernel->total_ns).text, words_count(kernel->count).text,
-			words_duration(kernel->total_ns / kernel->count).text,
-			words_duration(kernel->longest_ns).text, kernel->name);
+		print_name(kernel->name, name_width(taken, out), out);
 		if (kernel->bytes)
 			fprintf(out, "  [%s]", words_size(kernel->bytes).text);
 		fputs("\n", out);
@@ -226,8 +254,10 @@ static bool print_text(const struct report *report, const struct call_tree *tree
 	if (!print_roots(report, tree, out))
 		return false;
 	print_functions(report, tree, functions, count, out);
-	if (report->totals->operations)
-		print_gpu(report, out);
+	if (report->totals->operations) {
+		print_devices(report->totals, out);
+		print_kernels(report, out);
+	}
 	return true;
 }
 
@@ -268,7 +298,7 @@ static int print_with(__typeof__(print_text) *print, const struct report *report
 	shape.reverse = false;
 	result = call_tree_build(report->profile, &shape, &tree, error);
 	if (!result) {
-		functions = call_tree_functions(&tree, &count);
+		functions = call_tree_functions(&tree, report->order, &count);
 		if (!functions || !print(report, &tree, functions, count, out))
 			result = error_no_memory(error);
 	}
@@ -283,6 +313,9 @@ int format_text(const struct report *report, FILE *out, struct error *error)
 
 int format_brief(const struct report *report, FILE *out, struct error *error)
 {
-	return print_with(print_brief, report, (struct call_shape){ .metric = METRIC_CPU }, out,
+	struct report brief = *report;
+
+	brief.order = ORDER_BY_SELF;
+	return print_with(print_brief, &brief, (struct call_shape){ .metric = METRIC_CPU }, out,
 			  error);
 }

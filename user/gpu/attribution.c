@@ -159,7 +159,8 @@ int gpu_attribute(struct profile *profile, struct error *error)
 		struct attributed_operation *row = &profile->operations.items[i];
 
 		row->stack = profile->launches.items[row->operation.launch].stack;
-		row->estimated = false;
+		row->estimated = !row->stack && row->operation.estimated_stack;
+		row->stack = row->stack ?: row->operation.estimated_stack;
 		waiting += row->operation.launch && !row->stack;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(rounds) && waiting; i++) {

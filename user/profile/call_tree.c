@@ -354,18 +354,20 @@ void call_tree_clear(struct call_tree *tree)
 	*tree = (struct call_tree){ 0 };
 }
 
-static int compare_functions(const void *left, const void *right)
+static int compare_functions(const void *left, const void *right, void *order)
 {
 	const struct call_function *a = left, *b = right;
+	bool self_decides = *(enum call_order *)order == ORDER_BY_SELF || a->total == b->total;
 
-	if (a->self != b->self)
+	if (self_decides && a->self != b->self)
 		return a->self < b->self ? 1 : -1;
 	if (a->total != b->total)
 		return a->total < b->total ? 1 : -1;
 	return strcmp(a->label->text, b->label->text);
 }
 
-struct call_function *call_tree_functions(const struct call_tree *tree, size_t *count)
+struct call_function *call_tree_functions(const struct call_tree *tree, enum call_order order,
+					  size_t *count)
 {
 	struct call_function *functions = calloc(tree->labels.count + 1, sizeof(*functions));
 	AUTO_FREE uint64_t *covered = calloc(tree->labels.count + 1, sizeof(*covered));
@@ -391,6 +393,6 @@ struct call_function *call_tree_functions(const struct call_tree *tree, size_t *
 		if (functions[i].total && !functions[i].label->is_root)
 			functions[(*count)++] = functions[i];
 	}
-	qsort(functions, *count, sizeof(*functions), compare_functions);
+	qsort_r(functions, *count, sizeof(*functions), compare_functions, &order);
 	return functions;
 }

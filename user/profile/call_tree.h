@@ -45,6 +45,11 @@ struct call_tree {
 	struct interner texts;
 };
 
+enum call_order {
+	ORDER_BY_SELF,
+	ORDER_BY_TOTAL,
+};
+
 /* What all the nodes with one label add up to. Recursion counts once. */
 struct call_function {
 	const struct call_label *label;
@@ -59,5 +64,6 @@ int call_tree_build(const struct profile *profile, const struct call_shape *shap
 		    struct call_tree *tree, struct error *error);
 void call_tree_clear(struct call_tree *tree);
 
-/* Returns the frames' labels, the most self weight first, for the caller to free; or NULL. */
-struct call_function *call_tree_functions(const struct call_tree *tree, size_t *count);
+/* Returns the frames' labels, the heaviest first, for the caller to free; or NULL. */
+struct call_function *call_tree_functions(const struct call_tree *tree, enum call_order order,
+					  size_t *count);

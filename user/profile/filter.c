@@ -62,8 +62,12 @@ static bool matches(const struct filter_pattern *pattern, const char *text)
 
 static bool is_named(const char *name, const char *wanted)
 {
-	return strcmp(name, wanted) == 0 ||
-	       (strlen(name) == KERNEL_NAME_LIMIT && starts_with(wanted, name));
+	char kept[KERNEL_NAME_LIMIT + 1];
+
+	/* The kernel may cut within a character, whose remains were then cleaned. */
+	snprintf(kept, sizeof(kept), "%.*s", KERNEL_NAME_LIMIT, wanted);
+	text_sanitize(kept);
+	return strcmp(name, wanted) == 0 || strcmp(name, kept) == 0;
 }
 
 static bool thread_passes(const struct filter *filter, const struct profile *profile, uint32_t id)

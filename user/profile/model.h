@@ -84,4 +84,6 @@ struct profile_operation {
 	uint32_t stream;
 	uint32_t graph; /* 0 outside a graph */
 	uint64_t bytes; /* of a copy or memset */
+	/* 0 while recording. A copy keeps it, since a filter may remove the launch that lent it. */
+	uint32_t estimated_stack;
 };

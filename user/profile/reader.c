@@ -263,6 +263,7 @@ static bool read_operation(struct reader *reader)
 		.stream = number(reader, 8),
 		.graph = number(reader, 9),
 		.bytes = number(reader, 10),
+		.estimated_stack = refer(reader, 11, reader->stacks, 0),
 	};
 
 	reader->gpu_ns += operation.duration_ns;
@@ -294,7 +295,8 @@ static const struct table {
 	  "id, start_ns, duration_ns, thread, correlation, class, stack, ranges, probability",
 	  read_launch, 0 },
 	{ "operations",
-	  "id, start_ns, duration_ns, kind, frame, thread, launch, device, stream, graph, bytes",
+	  "id, start_ns, duration_ns, kind, frame, thread, launch, device, stream, graph, bytes, "
+	  "estimated_stack",
 	  read_operation, 0 },
 };
 

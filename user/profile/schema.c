@@ -21,7 +21,8 @@ const char schema_tables[] =
 	"CREATE TABLE launches(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, thread INT,\n"
 	"  correlation INT, class INT, stack INT, ranges INT, probability REAL);"
 	"CREATE TABLE operations(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, kind INT,\n"
-	"  frame INT, thread INT, launch INT, device INT, stream INT, graph INT, bytes INT);";
+	"  frame INT, thread INT, launch INT, device INT, stream INT, graph INT, bytes INT,\n"
+	"  estimated_stack INT);";
 
 const char schema_views[] =
 	"CREATE VIEW cpu_samples AS\n"
@@ -38,7 +39,8 @@ const char schema_views[] =
 	"  CASE o.kind WHEN 0 THEN 'kernel' WHEN 1 THEN 'copy' WHEN 2 THEN 'memset' END AS kind,\n"
 	"  o.bytes, d.uuid AS device_uuid, d.name AS device_name, o.stream, o.graph,\n"
 	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, o.launch,\n"
-	"  l.start_ns - r.start_ns AS launch_offset_ns, l.stack, l.ranges, l.probability\n"
+	"  l.start_ns - r.start_ns AS launch_offset_ns, l.stack, l.ranges, l.probability,\n"
+	"  o.estimated_stack\n"
 	"FROM recording r, operations o\n"
 	"LEFT JOIN frames f ON f.id = o.frame LEFT JOIN devices d ON d.id = o.device\n"
 	"LEFT JOIN threads t ON t.id = o.thread LEFT JOIN processes p ON p.id = t.process\n"
@@ -47,7 +49,7 @@ const char schema_views[] =
 	"CREATE VIEW stack_frames AS\n"
 	"WITH RECURSIVE used(id) AS (\n"
 	"  SELECT stack FROM samples UNION SELECT stack FROM launches\n"
-	"  UNION SELECT ranges FROM launches\n"
+	"  UNION SELECT ranges FROM launches UNION SELECT estimated_stack FROM operations\n"
 	"), walk(stack, depth, node, parent, frame) AS (\n"
 	"  SELECT n.id, 0, n.id, n.parent, n.frame FROM used JOIN stacks n ON n.id = used.id\n"
 	"  UNION ALL SELECT w.stack, w.depth + 1, n.id, n.parent, n.frame\n"

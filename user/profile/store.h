@@ -10,7 +10,7 @@
 
 enum {
 	STORE_BATCH_ROWS = 64,
-	STORE_BATCH_COLUMNS = 10
+	STORE_BATCH_COLUMNS = 11
 };
 
 struct store {

@@ -231,6 +231,7 @@ void profile_writer_operation(struct profile_writer *writer,
 	row[7].integer = operation->stream;
 	row[8].integer = operation->graph;
 	row[9].integer = operation->bytes;
+	row[10].integer = operation->estimated_stack;
 }
 
 void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, uint64_t count)
@@ -344,7 +345,7 @@ int profile_writer_new(const char *path, const struct profile_header *header,
 	writer->samples = (struct store_batch){ .table = "samples", .columns = 4 };
 	writer->launches =
 		(struct store_batch){ .table = "launches", .columns = 8, .real_columns = 1 << 7 };
-	writer->operations = (struct store_batch){ .table = "operations", .columns = 10 };
+	writer->operations = (struct store_batch){ .table = "operations", .columns = 11 };
 	writer->start_ns = header->start_ns;
 
 	store_open(&writer->store, path);

@@ -118,9 +118,8 @@ TEST(device_work_comes_back_whole)
 	uint32_t thread = add_thread(writer), frame = add_frame(writer, "copy");
 	uint32_t stack = profile_writer_stack(writer, &frame, 1);
 	struct profile_launch launch = { 200, 230, thread, UINT32_MAX, 5, 0, stack, 0.125 };
-	struct profile_operation work = {
-		300, 40, OPERATION_COPY, frame, thread, 0, 0, 7, 8, 4096
-	};
+	struct profile_operation work = { 300, 40, OPERATION_COPY, frame, thread, 0, 0,
+					  7,   8,  4096,	   0 };
 	struct profile *profile;
 
 	work.launch = profile_writer_launch(writer, &launch);
