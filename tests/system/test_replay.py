@@ -1,15 +1,17 @@
 """tools/replay: a Kineto trace comes out of the stand-in, and of a recording, as it went in."""
+import contextlib
 import gzip
 import json
 import os
 import re
+import sqlite3
 import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, public_file, run
+from harness import BUILD, ROOT, Stacks, needs_root, public_file, run, stackfuse
 
 REPLAY = ROOT / "tools/replay"
 STANDIN = BUILD / "tests/standin"
@@ -108,6 +110,16 @@ def witness(content=TEXT, **variables):
             calls.setdefault(entry["correlation"], entry["function"])
     return calls, sorted((item for item in seen if item["is"] == "record"),
                          key=lambda record: record["start"])
+
+
+def query(sql):
+    with contextlib.closing(sqlite3.connect("x.db")) as database:
+        return database.execute(sql).fetchall()
+
+
+def record(trace):
+    stackfuse("record", "--metric", "gpu", "-o", "x.folded", "-o", "x.db", "--", REPLAY, trace)
+    return Stacks.parse(Path("x.folded").read_text())
 
 
 @needs_standin
@@ -233,9 +245,26 @@ def test_unbuilt_player_says_what_to_run():
     assert "tools/build" in result.stderr and not Path("nowhere").exists()
 
 
+@needs_root
+@needs_standin
+def test_recording_has_the_threads_devices_and_total_of_the_trace():
+    stacks = record(save())
+    assert stacks.weight() == SUMMARY["total_ns"]
+    assert stacks.weight("[no launch stack]") == stacks.weight("queued_earlier_[g]") == 70001
+    assert stacks.weight("main", "replay_call", "cudaLaunchKernel", "gemm_[g]") == 1003
+    assert stacks.weight("replay_call", "cudaGraphLaunch") == 6019 + 23 + 7029 + 31
+    assert query("SELECT name, thread_name, device_name FROM gpu_operations "
+                 "WHERE name IN ('gemm', 'triton', 'backward') ORDER BY offset_ns") == [
+        ("gemm", "replay", "NVIDIA A100"), ("triton", "replay", "Replayed GPU"),
+        ("backward", "pt_autograd_0", "NVIDIA A100")]
+
+
+@needs_root
 @needs_standin
 @pytest.mark.parametrize("name", PUBLIC)
-def test_public_trace_is_played_whole(name):
-    operations, total_ns, _, _ = PUBLIC[name]
-    result = run(REPLAY, public_file(f"data/gpu-traces/{name}.json.gz"))
-    assert result.stderr == f"replay: played {operations} operations, {total_ns} ns in all\n"
+def test_recording_of_a_public_trace_sums_to_its_total(name):
+    operations, total_ns, launches, unlaunched = PUBLIC[name]
+    assert record(public_file(f"data/gpu-traces/{name}.json.gz")).weight() == total_ns
+    assert query("SELECT count(*), sum(duration_ns), count(DISTINCT launch), "
+                 "count(*) - count(launch) FROM gpu_operations") == [
+        (operations, total_ns, launches, unlaunched)]

@@ -63,8 +63,8 @@ static void wait_until(uint64_t time_ns)
 }
 
 /* A thread that has fallen behind catches up, and CUPTI still reports the trace's own times. */
-__attribute__((noinline)) static void replay_call(const struct player *player,
-						  const struct plan_call *call)
+__attribute__((noipa)) static void replay_call(const struct player *player,
+					       const struct plan_call *call)
 {
 	struct graph *graph = &player->graphs[call->graph];
 	uint64_t entry_ns = player->origin_ns + call->start_ns;
