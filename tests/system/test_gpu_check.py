@@ -2,12 +2,11 @@
 import os
 import re
 import shlex
-import tarfile
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, conda_env, run
+from harness import BUILD, ROOT, conda_env, needs_root, run
 
 GPU_CHECK = ROOT / "tools/gpu-check"
 
@@ -55,10 +54,26 @@ def test_answer_follows_what_the_standin_does(question, modes, answer):
     assert Path("out/report.txt").read_text() == report
 
 
-def test_takeover_by_the_torch_profiler_is_seen(with_torch):
-    lines = {line.split(":")[0].strip(): line for line in check("takeover", with_torch).split("\n")}
+@needs_root
+def test_comparison_with_events_fails_when_work_is_missing():
+    report = check("events", modes="drop_every=3", status=1)
+    assert "site_graph differs" in report and "the counts differ" in report
+
+
+@needs_root
+def test_torch_model_is_compared_and_survives_its_own_profiler(with_torch):
+    report = check("torch", "rival", "takeover", with_torch)
+    assert re.search(r"operations: ([1-9]\d+) against \1\n", report)
+    assert "under [no launch stack]: 0.0%" in report and report.endswith("1 answered, 2 passed\n")
+    lines = {line.split(":")[0].strip(): line for line in report.splitlines()}
     assert " 0 kernel records" not in lines["before"] and "the usual clock" in lines["before"]
     assert " 0 kernel records" in lines["after"] and "another clock" in lines["after"]
+
+
+@needs_root
+def test_comparison_with_torch_fails_when_the_times_differ(with_torch):
+    report = check("torch", with_torch, TRACE_KERNEL_NS="55000", status=1)
+    assert "=> failed: the times differ\n" in report
 
 
 def test_what_cannot_run_is_not_counted_as_passed():
@@ -85,15 +100,27 @@ def test_wrong_usage_is_refused():
     assert "tools/build --tests" in run(GPU_CHECK, status=1, env=unbuilt).stderr
 
 
-def test_bundle_is_small_and_runs_from_where_it_is_unpacked():
-    run(GPU_CHECK, "--pack", "bundle.tar.gz")
-    with tarfile.open("bundle.tar.gz") as archive:
-        assert sum(member.size for member in archive) < 64 << 20
-    Path("a folder").mkdir()
-    run("tar", "xf", "bundle.tar.gz", "-C", "a folder")
-    bundle = Path("a folder/stackfuse-gpu-check").resolve()
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle") / "a folder"
+    folder.mkdir()
+    run(GPU_CHECK, "--pack", "bundle.tar.gz", cwd=folder)
+    run("tar", "xf", "bundle.tar.gz", cwd=folder)
+    return folder / "stackfuse-gpu-check"
+
+
+def test_bundle_is_small_and_runs_from_where_it_is_unpacked(bundle):
+    assert sum(path.stat().st_size for path in bundle.rglob("*")) < 64 << 20
     check("chevrons", program=bundle / "tools/gpu-check", LD_DEBUG="libs", LD_DEBUG_OUTPUT="libs")
     loaded = "".join(path.read_text() for path in Path().glob("libs.*"))
     assert f"calling init: {bundle}" in loaded and f"calling init: {BUILD}" not in loaded
     loaded = run(bundle / "build/stackfuse", "--help", env={"LD_DEBUG": "libs"}).stderr
     assert re.findall(r"calling init: (.*/libc.so.6)", loaded)[-1].startswith(str(bundle))
+
+
+@needs_root
+def test_bundle_records_compares_and_measures(bundle):
+    report = check("events", "attach", "overhead", program=bundle / "tools/gpu-check")
+    assert re.search(r"([1-9]\d+) operations recorded, of \1\n", report)
+    assert re.search(r"recording every stack: \d+ ns", report)
+    assert report.endswith("\n1 measured, 2 passed\n")

@@ -41,7 +41,10 @@ def test_sudden_end_loses_only_the_last_moment_and_says_so(ending, status):
 @pytest.mark.parametrize("options", [[], ["--self"]])
 def test_shim_thread_is_sampled_only_if_asked_for(options):
     record("rate=100000 pace=100000 sync", options=["-F", "4999", *options])
-    threads = {name for name, in rows("SELECT DISTINCT thread_name FROM cpu_samples")}
+    # The kernel frees the program's memory on whichever thread is the last to exit.
+    threads = {name for name, in rows(
+        "SELECT DISTINCT thread_name FROM cpu_samples WHERE stack NOT IN "
+        "(SELECT stack FROM stack_frames WHERE name = 'do_exit')")}
     assert "gpu-steps" in threads and ("stackfuse-shim" in threads) == bool(options)
 
 
@@ -82,14 +85,20 @@ def test_attaching_takes_effect_every_time_and_on_any_thread():
             server("kernels=3 sync")
 
 
-def test_attaching_and_leaving_amid_launches_is_harmless():
+def test_attaching_and_leaving_fifty_times_amid_launches_is_harmless():
+    sizes = []
     with serving("init background") as server:
-        for _ in range(10):
+        for turn in range(50):
             with server.recorded():
-                server("graphs=3 sync")
+                sizes.append(server("graphs=3 sync memory")["shim_bytes"])
             assert gpu_stacks().weight("step_graphs", "node_[g]") == 3 * 75 * 248
-        server("stop")
-        server.wait_until_left_alone()
+            # The other times, the next collector may come before the shim has noticed.
+            if turn % 2:
+                server.wait_until_left_alone()
+        before, after = server("stop"), server("graphs=3 kernels=100 sync sleep=250")
+    assert after["flushes"] == before["flushes"] and not after["enabled_callbacks"]
+    assert after["buffers_requested"] == before["buffers_requested"] == after["buffers_completed"]
+    assert max(sizes) < 16 << 20
 
 
 def test_two_collectors_each_get_everything_once():
@@ -116,12 +125,22 @@ def test_copy_of_the_shim_in_a_container_is_reached():
     wrapper = ["unshare", "-pfmnT", "--monotonic=5000", "--mount-proc", "sh", "-c", script, "sh"]
     env = with_shim(shim=os.path.abspath("image/tracer-stackfuse.so"))
     with serving(wrapper=wrapper, env=env) as server:
-        with server.recorded("--gpu-stacks", "4", pid=server.process.pid):
-            server("threads=200 sync")
-    assert server.pid == 1
-    assert rows("SELECT count(*), sum(name = thread_name), min(tid) > 5 FROM gpu_operations") == [
-        (800, 800, 1)]
-    assert losses() == {}
+        assert server.pid == 1
+        for _ in range(3):
+            with server.recorded("--gpu-stacks", "4", pid=server.process.pid):
+                server("threads=200 sync")
+            assert rows("SELECT count(*), sum(name = thread_name), min(tid) > 20 "
+                        "FROM gpu_operations") == [(800, 800, 1)]
+            assert (gpu_stacks().weight("run_worker"), losses()) == (800_000, {})
+            server.wait_until_left_alone()
+
+
+def test_neighbour_that_shares_the_shims_file_is_left_alone():
+    with serving() as server, serving() as neighbour:
+        with server.recorded():
+            server("kernels sync")
+            assert not neighbour("rare sync sleep=300")["cupti_touched"]
+    assert by_name() == {"plain": 1}
 
 
 def test_env_prepares_a_job_that_is_started_elsewhere():
@@ -158,6 +177,13 @@ def test_workers_forked_before_cuda_starts_are_each_recorded():
     assert rows("SELECT count(*) FROM gpu_operations WHERE stack GROUP BY pid ORDER BY 1") == [
         (10,), (20,), (30,)]
     assert losses() == {}
+
+
+def test_workers_that_end_suddenly_lose_only_their_last_moment():
+    record("push sleep=200 doomed_worker=0 doomed_worker=9")
+    found = rows("SELECT count(*), count(DISTINCT launch) FROM gpu_operations GROUP BY pid")
+    assert len(found) == 2 and all(10 <= count == launches <= 15 for count, launches in found)
+    assert losses()["gpu_last_batch"] == 2
 
 
 def test_exec_starts_afresh():

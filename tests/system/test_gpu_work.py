@@ -1,10 +1,11 @@
 """Every device operation is recorded, under the stack that launched it."""
 import itertools
+import re
 
 import pytest
 
 from gpu_harness import (PLAIN, STANDIN, STEPS, assert_all_work_is_recorded, by_name, counts,
-                         environment, gpu_stacks, losses, needs_cuda, record, rows, totals)
+                         environment, gpu_stacks, losses, needs_cuda, record, rows, serving, totals)
 from harness import needs_root, stackfuse
 
 pytestmark = [needs_root, needs_cuda]
@@ -29,6 +30,13 @@ def test_kernel_stands_under_its_whole_launch_stack():
     [(stack, weight)] = gpu_stacks().items()
     assert stack[:2] == ("gpu-steps", "_start") and "main" in stack
     assert (stack[-3:], weight) == (("step_kernels", "cudaLaunchKernel", PLAIN), 100_000)
+
+
+def test_text_report_has_devices_and_top_kernels():
+    record("kernels=100 rare=2 sync")
+    lines = [" ".join(line.split()) for line in stackfuse("report").stdout.splitlines()]
+    assert any(re.search(r"% 200 .s 102 Stand-in GPU", line) for line in lines), lines
+    assert any(re.search(r"50.0% 100 .s 2 50.0 .s 50.0 .s rare$", line) for line in lines), lines
 
 
 def test_each_launch_call_shows_its_work():
@@ -110,6 +118,13 @@ def test_long_kernel_holds_back_only_its_own_buffer():
     record("long_kernel=700 rate=20000 pace=10000 sync")
     assert_all_work_is_recorded()
     assert gpu_stacks().weight("step_long_kernel", "long_[g]") == 700_000_000
+
+
+def test_unfinished_work_stops_at_the_limit_and_the_rest_is_counted():
+    with serving(modes="overlap") as server, server.recorded():
+        truth = server("backlog=400000 memory sleep=300")
+    assert truth["shim_bytes"] < 66 << 20
+    assert losses()["gpu_dropped"] == truth["dropped_operations"] > 50_000
 
 
 @pytest.mark.parametrize("modes, wrapper", [

@@ -265,6 +265,6 @@ def test_recording_has_the_threads_devices_and_total_of_the_trace():
 def test_recording_of_a_public_trace_sums_to_its_total(name):
     operations, total_ns, launches, unlaunched = PUBLIC[name]
     assert record(public_file(f"data/gpu-traces/{name}.json.gz")).weight() == total_ns
-    assert query("SELECT count(*), sum(duration_ns), count(DISTINCT launch), "
-                 "count(*) - count(launch) FROM gpu_operations") == [
+    assert query("SELECT count(*), sum(duration_ns), count(DISTINCT nullif(launch, 0)), "
+                 "sum(launch = 0) FROM gpu_operations") == [
         (operations, total_ns, launches, unlaunched)]

@@ -30,6 +30,11 @@
 /* The test lists the headers' records, such as Kernel(CUpti_ActivityKernel9). */
 RECORDS
 
+/* The steps that the libcupti of CUDA 11.8 takes through a buffer. */
+_Static_assert(sizeof(CUpti_ActivityKernel8) == 200 && sizeof(CUpti_ActivityMemcpy5) == 88 &&
+		       sizeof(CUpti_ActivityMemcpyPtoP4) == 96 && sizeof(CUpti_ActivityMemset4) == 88,
+	       "the records of CUDA 11.8");
+
 #define RUNTIME_KERNEL(theirs)                                                                     \
 	FIELD(cuda_kernel_parameters, function, theirs, func)                                      \
 	FIELD(cuda_kernel_parameters, grid, theirs, gridDim)

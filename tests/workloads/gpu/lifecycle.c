@@ -174,6 +174,21 @@ void step_vanish(long count)
 	_exit(0);
 }
 
+/* A forked worker that ends as `vanish` does, with 10 kernels flushed and 5 just launched. */
+void step_doomed_worker(long count)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		step_kernels(10);
+		standin_synchronize();
+		cudaDeviceReset();
+		step_kernels(5);
+		step_vanish(count);
+	}
+	require(child > 0 && waitpid(child, NULL, 0) == child);
+}
+
 /* A signal that the program blocks only now would be fatal on any thread that does not. */
 void step_blocked_signal(long count)
 {

@@ -54,6 +54,18 @@ void step_pace(long count)
 		clock_read_ns(CLOCK_MONOTONIC) - start_ns);
 }
 
+/* Work that stays unfinished for an hour. Needs the mode `overlap`, or the second would block. */
+void step_backlog(long count)
+{
+	static struct standin_operation nodes[1000];
+
+	for (size_t i = 0; i < ARRAY_SIZE(nodes); i++)
+		nodes[i] = (struct standin_operation){ .name = "endless",
+						       .duration_ns = 3600 * NS_PER_SECOND };
+	for (; count > 0; count -= ARRAY_SIZE(nodes))
+		standin_launch(STANDIN_CUDA_GRAPH_LAUNCH, nodes, ARRAY_SIZE(nodes));
+}
+
 static bool sizes_hidden;
 
 static void launch_scale(uint32_t blocks)
