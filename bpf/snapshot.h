@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/goroutine.h"
 #include "bpf/rings.h"
 
 /* A stack pointer further than this from a stack's top is on some other stack. */
@@ -12,6 +13,8 @@
 /* What is copied of a stack whose top is not known, such as a fiber's or a signal stack. */
 #define WINDOW_PAGES 8
 #define SIGNAL_PAGES 32
+/* The least room for a thread's stack and a goroutine's together. */
+#define SHARED_PAGES 4
 /* An entry point may move the stack pointer a little above where the kernel put it. */
 #define TOP_SLACK 64
 
@@ -23,6 +26,7 @@ struct plan {
 	struct task_struct *task;
 	__u64 kernel_address; /* 0 in user mode */
 	__u64 start, size, stack_top;
+	__u64 second_start, second_size; /* of a goroutine's stack that the thread has left */
 	__u32 kind, pid, correlation, flags, ring;
 	bool on_signal_stack;
 };
@@ -32,13 +36,31 @@ static __always_inline bool is_near(__u64 stack_top, __u64 sp)
 	return stack_top && stack_top + TOP_SLACK - sp <= PLAUSIBLE_DEPTH;
 }
 
+/* Returns the top of the goroutine's stack if the thread is on it, or else 0. */
+static __noinline __u64 plan_goroutine(struct plan *plan, struct task_struct *task)
+{
+	struct go_stack stack = { 0 };
+	enum go_place place = find_go_stack(task, plan->registers.sp, &stack);
+
+	if (place == GO_IDLE)
+		plan->flags |= WIRE_NO_GOROUTINE;
+	if (place == GO_OFF_STACK) {
+		plan->second_start = stack.start;
+		plan->second_size = stack.top - stack.start;
+	}
+	return place == GO_ON_STACK ? stack.top : 0;
+}
+
 static __noinline void plan_stack(struct plan *plan, struct task_struct *task)
 {
-	__u64 sp = plan->registers.sp, known = known_stack_top(task), top = known, end;
+	__u64 sp = plan->registers.sp, known = plan_goroutine(plan, task), top, end;
 
+	if (!known)
+		known = known_stack_top(task);
+	top = known;
 	plan->start = PAGE_FLOOR(sp - MACHINE_RED_ZONE);
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
-		plan->on_signal_stack = true;
+		plan->on_signal_stack = !plan->second_size;
 		plan->size = task->sas_ss_sp + task->sas_ss_size - plan->start;
 		if (!top)
 			top = task->pid == task->tgid ? task->mm->start_stack
@@ -104,6 +126,24 @@ static __noinline void copy_interrupted_stack(struct wire_snapshot *snapshot, __
 	}
 }
 
+/* The thread's stack has the first half of the room, and the goroutine's the second. */
+static __noinline void copy_goroutine_stack(struct wire_snapshot *snapshot, const struct plan *plan,
+					    __u64 pages)
+{
+	struct wire_span *span = &snapshot->spans[1];
+	__u64 size = plan->second_size, capacity = pages * MACHINE_PAGE;
+
+	barrier_var(size);
+	if (size > capacity)
+		size = capacity;
+	if (plan->size > capacity)
+		snapshot->flags |= WIRE_CUT;
+	span->address = plan->second_start;
+	span->offset = capacity;
+	if (!bpf_probe_read_user(snapshot->bytes + capacity, size, (void *)plan->second_start))
+		span->size = size;
+}
+
 static __noinline void describe(struct wire_snapshot *snapshot, const struct plan *plan)
 {
 	stamp(&snapshot->header, plan->kind, plan->task, plan->pid);
@@ -139,6 +179,9 @@ static __always_inline bool send_whole(void *context, const struct plan *plan, _
 	if (pages == SIGNAL_PAGES && plan->on_signal_stack) {
 		copy_stack(snapshot, plan, WINDOW_PAGES);
 		copy_interrupted_stack(snapshot, plan->stack_top);
+	} else if (pages >= SHARED_PAGES && plan->second_size) {
+		copy_stack(snapshot, plan, pages / 2);
+		copy_goroutine_stack(snapshot, plan, pages / 2);
 	} else {
 		copy_stack(snapshot, plan, pages);
 	}
@@ -151,6 +194,13 @@ static __noinline bool send_fitting(void *context, const struct plan *plan)
 	__u64 pages =
 		plan->on_signal_stack ? SIGNAL_PAGES : PAGE_CEILING(plan->size) / MACHINE_PAGE;
 
+	if (plan->second_size) {
+		__u64 second = PAGE_CEILING(plan->second_size) / MACHINE_PAGE;
+
+		pages = 2 * (pages > second ? pages : second);
+		if (pages < SHARED_PAGES)
+			pages = SHARED_PAGES;
+	}
 	if (pages <= 1)
 		return send_whole(context, plan, 1);
 	if (pages <= 2)

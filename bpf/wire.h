@@ -45,6 +45,8 @@ enum wire_snapshot_flag {
 	WIRE_CUT = 1 << 2,
 	/* `stack_top` is only a bound, and the collector may tell us better. */
 	WIRE_TOP_GUESSED = 1 << 3,
+	/* A thread of Go's runtime that is between goroutines. */
+	WIRE_NO_GOROUTINE = 1 << 4,
 };
 
 /* A copy of user memory. */
@@ -64,7 +66,7 @@ struct wire_snapshot {
 	__u64 kernel_address;
 	__u64 stack_top; /* 0 if the thread is on a stack that we know nothing of */
 	struct machine_registers registers;
-	/* The second span is the thread's own stack, when the first is its signal stack. */
+	/* The second is the stack that the thread left for the first: its own, or a goroutine's. */
 	struct wire_span spans[2];
 	__u64 kernel[WIRE_KERNEL_FRAMES]; /* innermost first */
 	char bytes[];

@@ -21,3 +21,6 @@ struct machine_registers {
 
 /* glibc and musl both put a thread's control block a little above the top of its stack. */
 #define MACHINE_THREAD_POINTER(task) ((task)->thread.fsbase)
+
+/* Where a Go program keeps its pointer to the goroutine that runs. */
+#define MACHINE_GO_ROUTINE_SLOT(task) (MACHINE_THREAD_POINTER(task) - 8)

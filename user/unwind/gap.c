@@ -25,12 +25,15 @@ static enum unwind_end follow_frame_pointer(struct walk *walk, bool changes_stac
 
 static enum unwind_end cross_go(struct walk *walk)
 {
+	enum unwind_end end;
 	uint64_t frame;
 
 	/* A goroutine starts with a frame pointer of 0, as if runtime.goexit had called it. */
 	if (cursor_register(&walk->cursor, REGISTER_FP, &frame) && !frame)
 		return UNWIND_WHOLE;
-	return follow_frame_pointer(walk, true);
+	end = follow_frame_pointer(walk, true);
+	/* The scheduler's outermost frame still points to whatever the thread last ran. */
+	return end != UNWIND_GOING && (walk->cursor.snapshot->flags & WIRE_NO_GOROUTINE) ? UNWIND_WHOLE : end;
 }
 
 static enum unwind_end cross_generated(struct walk *walk)
@@ -50,16 +53,18 @@ enum unwind_end gap_cross(struct walk *walk, struct site *site)
 {
 	struct binary *binary = site ? site->binary : NULL;
 
+	if (walk->cursor.snapshot->flags & WIRE_SHRUNK)
+		return UNWIND_SHRUNK;
+	if (binary && convention_of(binary) == CONVENTION_GO)
+		return cross_go(walk);
 	/* The entry points of loaders and of musl have no CFI. */
 	if (walk_is_at_top(walk))
 		return UNWIND_WHOLE;
-	if (walk->cursor.snapshot->flags & WIRE_SHRUNK)
-		return UNWIND_SHRUNK;
 	if (binary && (!binary->elf || binary->changed))
 		return UNWIND_NO_FILE;
 	if (!binary || convention_of(binary) == CONVENTION_JIT)
 		return cross_generated(walk);
-	return convention_of(binary) == CONVENTION_GO ? cross_go(walk) : UNWIND_NO_RULE;
+	return UNWIND_NO_RULE;
 }
 
 static bool ends_run(const struct unwind_result *result, size_t index)

@@ -1,0 +1,71 @@
+/*
+ * Finds the stack of the goroutine that a thread runs, or runs C code or the collector for. It lies
+ * in Go's heap, so nothing that the kernel knows gives its top.
+ */
+#pragma once
+
+#include "bpf/tasks.h"
+
+/* Go gives each thread a signal stack of this size, which spares other programs the reads. */
+#define GO_SIGNAL_STACK 32768
+/* What is copied of a goroutine's stack that was left without a note of where. */
+#define GO_WINDOW 16384
+/* The frame that switches stacks lies a little below the stack pointer that it saves. */
+#define GO_SWITCH_FRAME 64
+/* Of `curg` in the runtime's `m`: here since Go 1.25, and a word later before. */
+#define GO_RUNNING_OFFSET 184
+
+/* The start of the runtime's `g`. */
+struct go_routine {
+	__u64 low, high, unused[4], thread, saved_sp;
+};
+
+enum go_place {
+	GO_NOWHERE,   /* not a thread of Go's */
+	GO_ON_STACK,  /* the stack pointer is in the goroutine's stack */
+	GO_OFF_STACK, /* it is in the thread's own, or in its signal stack */
+	GO_IDLE,      /* the thread has no goroutine */
+};
+
+struct go_stack {
+	__u64 start, top;
+};
+
+static __always_inline bool read_go_routine(struct go_routine *routine, __u64 address)
+{
+	return address && !bpf_probe_read_user(routine, sizeof(*routine), (void *)address);
+}
+
+/* Everything read is the program's word, and only chooses which of its own memory is copied. */
+static __noinline enum go_place find_go_stack(struct task_struct *task, __u64 sp,
+					      struct go_stack *stack)
+{
+	__u64 current = 0, system = 0, running[2] = { 0 }, thread;
+	struct go_routine routine;
+
+	if (task->sas_ss_size != GO_SIGNAL_STACK)
+		return GO_NOWHERE;
+	bpf_probe_read_user(&current, sizeof(current), (void *)MACHINE_GO_ROUTINE_SLOT(task));
+	if (!read_go_routine(&routine, current) || !routine.thread)
+		return GO_NOWHERE;
+	thread = routine.thread;
+	if (bpf_probe_read_user(&system, sizeof(system), (void *)thread))
+		return GO_NOWHERE;
+	if (current != system && routine.low != task->sas_ss_sp && routine.low <= sp &&
+	    sp <= routine.high) {
+		stack->top = routine.high;
+		return GO_ON_STACK;
+	}
+	bpf_probe_read_user(running, sizeof(running), (void *)thread + GO_RUNNING_OFFSET);
+	if ((!read_go_routine(&routine, running[1]) || routine.thread != thread) &&
+	    (!read_go_routine(&routine, running[0]) || routine.thread != thread))
+		return read_go_routine(&routine, system) && routine.thread == thread ? GO_IDLE
+										     : GO_NOWHERE;
+	/* A signal handler, or a call of the vDSO, saves no stack pointer here. */
+	stack->start = current == system && routine.saved_sp ? routine.saved_sp - GO_SWITCH_FRAME
+							     : routine.high - GO_WINDOW;
+	if (stack->start < routine.low)
+		stack->start = routine.low;
+	stack->top = routine.high;
+	return stack->start < stack->top ? GO_OFF_STACK : GO_NOWHERE;
+}
