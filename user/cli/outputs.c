@@ -125,7 +125,7 @@ static int stream_database(const struct report *report, FILE *out, struct error 
 	AUTO_FREE char *path = NULL;
 	int result = make_temporary(&folder, &path, error);
 
-	if (result)
+	if (!path)
 		return result;
 	result = format_database(report->profile, path, error) ?: send_file(path, out, error);
 	remove_temporary(folder);
