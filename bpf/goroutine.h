@@ -10,8 +10,6 @@
 #define GO_SIGNAL_STACK 32768
 /* What is copied of a goroutine's stack that was left without a note of where. */
 #define GO_WINDOW 16384
-/* The frame that switches stacks lies a little below the stack pointer that it saves. */
-#define GO_SWITCH_FRAME 64
 /* Of `curg` in the runtime's `m`: here since Go 1.25, and a word later before. */
 #define GO_RUNNING_OFFSET 184
 
@@ -29,6 +27,7 @@ enum go_place {
 
 struct go_stack {
 	__u64 start, top;
+	bool switched;
 };
 
 static __always_inline bool read_go_routine(struct go_routine *routine, __u64 address)
@@ -62,9 +61,10 @@ static __noinline enum go_place find_go_stack(struct task_struct *task, __u64 sp
 		return read_go_routine(&routine, system) && routine.thread == thread ? GO_IDLE
 										     : GO_NOWHERE;
 	/* A signal handler, or a call of the vDSO, saves no stack pointer here. */
-	stack->start = current == system && routine.saved_sp ? routine.saved_sp - GO_SWITCH_FRAME
-							     : routine.high - GO_WINDOW;
-	if (stack->start < routine.low)
+	stack->switched = current == system && routine.saved_sp;
+	stack->start =
+		stack->switched ? routine.saved_sp - WIRE_SWITCH_FRAME : routine.high - GO_WINDOW;
+	if (!stack->switched && stack->start < routine.low)
 		stack->start = routine.low;
 	stack->top = routine.high;
 	return stack->start < stack->top ? GO_OFF_STACK : GO_NOWHERE;

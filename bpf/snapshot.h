@@ -45,6 +45,7 @@ static __noinline __u64 plan_goroutine(struct plan *plan, struct task_struct *ta
 	if (place == GO_IDLE)
 		plan->flags |= WIRE_NO_GOROUTINE;
 	if (place == GO_OFF_STACK) {
+		plan->flags |= stack.switched ? WIRE_SWITCHED : 0;
 		plan->second_start = stack.start;
 		plan->second_size = stack.top - stack.start;
 	}

@@ -8,6 +8,8 @@
 #define WIRE_KERNEL_FRAMES 127
 #define WIRE_STACK_PAGES 64
 #define WIRE_SAMPLE_RINGS 8
+/* The frame in which Go switches stacks lies within this of the stack pointer that it saves. */
+#define WIRE_SWITCH_FRAME 64
 
 enum wire_kind {
 	WIRE_SAMPLE, /* struct wire_snapshot */
@@ -47,6 +49,8 @@ enum wire_snapshot_flag {
 	WIRE_TOP_GUESSED = 1 << 3,
 	/* A thread of Go's runtime that is between goroutines. */
 	WIRE_NO_GOROUTINE = 1 << 4,
+	/* The second span starts WIRE_SWITCH_FRAME below a goroutine's saved stack pointer. */
+	WIRE_SWITCHED = 1 << 5,
 };
 
 /* A copy of user memory. */

@@ -81,11 +81,10 @@ def test_no_stack_is_lost_among_very_many_distinct_ones():
 
 @pytest.mark.parametrize("compiler, flags", [("gcc", ["-static"]), ("gcc", ["-static-pie"]),
                                              ("musl-gcc", []), ("musl-gcc", ["-static"])])
-def test_static_and_musl_programs_reach_main(compiler, flags):
+def test_static_and_musl_programs_are_whole(compiler, flags):
     stacks = record(build("./chain", "chain.c", *flags, compiler=compiler), 200)
     assert stacks.weight("main", "outer", "leaf") >= 0.9 * stacks.weight() > 50
-    if compiler == "gcc":
-        assert_whole(stacks, "_start", "main", "outer", "leaf")
+    assert_whole(stacks, "_start", "main", "outer", "leaf")
 
 
 def test_thread_that_was_already_running_is_whole():

@@ -15,3 +15,7 @@ stackfuse_workload(chain)
 stackfuse_workload(host)
 stackfuse_workload(stacks odd_frames.S)
 stackfuse_workload(tasks)
+
+# It measures recovery, with the product's own layers.
+add_executable(hidden_cfi walks/hidden_cfi.c)
+target_link_libraries(hidden_cfi capture unwind)

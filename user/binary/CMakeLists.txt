@@ -1,3 +1,4 @@
 pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 find_library(LIBIBERTY iberty REQUIRED)
-stackfuse_layer(binary base PkgConfig::LIBDW ${LIBIBERTY})
+find_library(ZYDIS Zydis REQUIRED)
+stackfuse_layer(binary base PkgConfig::LIBDW ${LIBIBERTY} ${ZYDIS})

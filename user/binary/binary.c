@@ -80,6 +80,7 @@ void binary_free(struct binary *binary)
 	elf_end(binary->elf);
 	cleanup_close(&binary->fd);
 	hash_map_clear(&binary->sites);
+	hash_map_clear(&binary->reaches);
 	arena_clear(&binary->arena);
 	free(binary->segments.items);
 	free(binary->path);

@@ -37,6 +37,7 @@ struct binary {
 	bool cfi_sought;
 	enum convention convention;
 	struct hash_map sites; /* by file offset */
+	struct hash_map reaches; /* answers of inference_reach */
 	struct arena arena;
 
 	/* The cache's. */

@@ -97,7 +97,8 @@ static struct rule keep_general(struct arena *arena, const struct general_rule *
 
 	for (size_t i = 0; whole && i < REGISTERS; i++)
 		whole = keep_expression(arena, &kept->registers[i]);
-	return (struct rule){ .kind = whole ? RULE_GENERAL : RULE_NONE, .general = kept };
+	return whole ? (struct rule){ .kind = RULE_GENERAL, .general = kept }
+		     : (struct rule){ .kind = RULE_NONE };
 }
 
 static struct rule find_rule(struct binary *binary, uint64_t address)
@@ -134,7 +135,7 @@ struct site *site_add(struct binary *binary, uint64_t offset)
 		guard_enter();
 		site->rule = find_rule(binary, address);
 		if (!binary_leave_guard(binary))
-			site->rule.kind = RULE_NONE;
+			site->rule = (struct rule){ .kind = RULE_NONE };
 	}
 	return site;
 }

@@ -29,6 +29,7 @@ struct rule {
 	union {
 		int16_t saved[CALLEE_SAVED]; /* from the frame address; 0 if not saved */
 		const struct general_rule *general;
+		const struct inference *inference; /* in place of a rule, once one is needed */
 	};
 };
 

@@ -33,3 +33,12 @@ enum call_kind instruction_call_before(const uint8_t *end, int32_t *distance)
 			return CALL_INDIRECT;
 	return CALL_NONE;
 }
+
+bool instruction_is_signal_return(const uint8_t *code)
+{
+	/* mov $15, %rax; syscall. An assembler may shorten the first to mov $15, %eax. */
+	static const uint8_t wide[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t narrow[] = { 0xb8, 15, 0, 0, 0, 0x0f, 0x05 };
+
+	return memcmp(code, wide, sizeof(wide)) == 0 || memcmp(code, narrow, sizeof(narrow)) == 0;
+}

@@ -20,6 +20,8 @@ enum {
 	REGISTERS_KEPT = 1 << REGISTER_BX | 1 << REGISTER_FP | 1 << REGISTER_SP | 0xf << 12 |
 			 1 << REGISTER_PC,
 	LONGEST_CALL = 7,
+	CALL_ALIGNMENT = 16, /* of the stack pointer */
+	SIGNAL_RETURN_LENGTH = 9,
 };
 
 static const uint8_t callee_saved[CALLEE_SAVED] = { REGISTER_BX, REGISTER_FP, 12, 13, 14, 15 };
@@ -29,6 +31,9 @@ static inline bool instruction_is_probe_site(const uint8_t *code)
 {
 	return code[0] == 0x90;
 }
+
+/* Whether the SIGNAL_RETURN_LENGTH bytes at `code` call rt_sigreturn. */
+bool instruction_is_signal_return(const uint8_t *code);
 
 enum call_kind {
 	CALL_NONE,

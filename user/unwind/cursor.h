@@ -17,6 +17,9 @@ struct cursor {
 /* The innermost frame. It is in x86_64.c. */
 void cursor_start(struct cursor *cursor, const struct wire_snapshot *snapshot);
 
+/* Moves from a signal's trampoline to what was interrupted, as the kernel saved it. In x86_64.c. */
+enum unwind_end cursor_leave_signal(struct cursor *cursor);
+
 /* Reads at most eight bytes, from any span. */
 bool cursor_read_bytes(struct cursor *cursor, uint64_t address, size_t size, uint64_t *value);
 
@@ -41,6 +44,22 @@ static inline bool cursor_register(struct cursor *cursor, uint64_t number, uint6
 		return cursor_read(cursor, cursor->values[number], value);
 	*value = cursor->values[number];
 	return true;
+}
+
+static inline void cursor_set(struct cursor *cursor, unsigned number, uint64_t value)
+{
+	cursor->values[number] = value;
+	cursor->known |= 1U << number;
+	cursor->saved &= ~(1U << number);
+}
+
+/* Moves to a caller that was found without a rule, and takes the saved registers as unchanged. */
+static inline void cursor_return(struct cursor *cursor, uint64_t sp, uint64_t pc)
+{
+	cursor->values[REGISTER_SP] = sp;
+	cursor->values[REGISTER_PC] = pc;
+	cursor->known &= REGISTERS_KEPT;
+	cursor->exact = false;
 }
 
 /* Moves to the caller, by a rule that is simple or general. Returns UNWIND_GOING if it could. */

@@ -1,102 +1,198 @@
-/* Finds the callers of code that has no CFI. */
+/* Finds the callers of code that has no CFI, from its instructions or by frame pointers. */
 #include "unwind/walk.h"
 
-/* Moves the cursor along the chain of frame pointers, if that leads to code. */
-static enum unwind_end follow_frame_pointer(struct walk *walk, bool changes_stack)
+#include "binary/inference.h"
+
+enum {
+	WORD = sizeof(uint64_t)
+};
+
+enum call_kind gap_call_before(struct walk *walk, uint64_t pc, uint64_t *target)
+{
+	const struct unwind_code *code = &walk->code;
+	uint8_t bytes[LONGEST_CALL];
+	enum call_kind kind;
+	int32_t distance = 0;
+
+	if (!walk_find_code(walk, pc - 1) || !code->binary ||
+	    !binary_read(code->binary, pc - code->start + code->offset - sizeof(bytes), bytes,
+			 sizeof(bytes)))
+		return CALL_NONE;
+	kind = instruction_call_before(bytes + sizeof(bytes), &distance);
+	*target = pc - code->start + code->offset + distance;
+	return kind;
+}
+
+/* Code that has no file cannot be read, so any address in it passes. */
+static bool may_return_to(struct walk *walk, uint64_t pc)
+{
+	uint64_t target;
+
+	if (!walk_find_code(walk, pc - 1))
+		return false;
+	if (!walk->code.binary || gap_call_before(walk, pc, &target) != CALL_NONE)
+		return true;
+	return inference_ends_signal(walk->code.binary, pc - walk->code.start + walk->code.offset);
+}
+
+static bool evaluate(struct cursor *cursor, const struct formula *formula, uint64_t *value)
+{
+	if (!cursor_register(cursor, formula->base, value))
+		return false;
+	*value += formula->offsets[0];
+	for (unsigned i = 1; i <= formula->loads; i++) {
+		if (!cursor_read(cursor, *value, value))
+			return false;
+		*value += formula->offsets[i];
+	}
+	return true;
+}
+
+static const struct inference *infer(struct walk *walk, struct site *site)
+{
+	static const struct inference none;
+	bool after_call = !walk->cursor.exact;
+	struct inference *inference;
+
+	if (site->rule.inference)
+		return site->rule.inference;
+	if (walk->effort > WALK_MOST_EFFORT ||
+	    !(inference = arena_alloc(&site->binary->arena, sizeof(*inference))))
+		return &none;
+	*inference = inference_make(site->binary, site->offset + after_call, after_call);
+	walk->effort += inference->effort;
+	walk->result->new_sites++;
+	return site->rule.inference = inference;
+}
+
+/* Moves the cursor if the inference leads to a return address. */
+static bool follow_inference(struct walk *walk, const struct inference *inference)
+{
+	struct cursor *cursor = &walk->cursor;
+	uint64_t sp, pc, saved[CALLEE_SAVED];
+	uint32_t known = 0;
+
+	if ((inference->kind != INFERENCE_FIRM && inference->kind != INFERENCE_DOUBTFUL) ||
+	    !evaluate(cursor, &inference->sp, &sp) || sp <= cursor->values[REGISTER_SP] ||
+	    !evaluate(cursor, &inference->pc, &pc) || !may_return_to(walk, pc))
+		return false;
+	for (size_t i = 0; i < CALLEE_SAVED; i++)
+		known |= (uint32_t)evaluate(cursor, &inference->saved[i], &saved[i]) << i;
+	cursor_return(cursor, sp, pc);
+	for (size_t i = 0; i < CALLEE_SAVED; i++) {
+		if (known >> i & 1)
+			cursor_set(cursor, callee_saved[i], saved[i]);
+		else
+			cursor->known &= ~(1U << callee_saved[i]);
+	}
+	return true;
+}
+
+enum unwind_end gap_follow_frame_pointer(struct walk *walk, bool changes_stack)
 {
 	struct cursor *cursor = &walk->cursor;
 	uint64_t frame, next, pc;
 
-	if (!cursor_register(cursor, REGISTER_FP, &frame) || frame % sizeof(frame) ||
+	if (!cursor_register(cursor, REGISTER_FP, &frame) || frame % WORD ||
 	    (frame < cursor->values[REGISTER_SP] && !changes_stack))
 		return UNWIND_NO_RULE;
-	if (!cursor_read(cursor, frame, &next) || !cursor_read(cursor, frame + sizeof(next), &pc))
+	if (!cursor_read(cursor, frame, &next) || !cursor_read(cursor, frame + WORD, &pc))
 		return cursor->failure;
-	if (!walk_find_code(walk, pc - 1))
+	if (!walk_find_code(walk, pc - 1) || next == frame)
 		return UNWIND_NO_RULE;
-	cursor->values[REGISTER_FP] = next;
-	cursor->values[REGISTER_SP] = frame + sizeof(next) + sizeof(pc);
-	cursor->values[REGISTER_PC] = pc;
-	cursor->known &= REGISTERS_KEPT;
-	cursor->saved &= ~(1U << REGISTER_FP);
-	cursor->exact = false;
+	cursor_return(cursor, frame + WORD + WORD, pc);
+	cursor_set(cursor, REGISTER_FP, next);
 	return UNWIND_GOING;
 }
 
-static enum unwind_end cross_go(struct walk *walk)
+/* An interrupted function may have no frame, or not yet, and the frame pointer is its caller's. */
+static bool leave_interrupted(struct walk *walk, struct site *site)
+{
+	return site && walk->cursor.exact && follow_inference(walk, infer(walk, site));
+}
+
+/* Before Go 1.21 the functions that switch stacks have no frame, which would hide their callers. */
+static bool return_to_goroutine(struct walk *walk, uint64_t frame)
+{
+	struct cursor *cursor = &walk->cursor;
+	const struct wire_span *goroutine = &cursor->snapshot->spans[1];
+	uint64_t saved_sp = goroutine->address + WIRE_SWITCH_FRAME, pc, target;
+
+	if (cursor->values[REGISTER_SP] - goroutine->address <= goroutine->size ||
+	    frame - goroutine->address >= goroutine->size || frame <= saved_sp ||
+	    !(cursor->snapshot->flags & WIRE_SWITCHED) || !cursor_read(cursor, saved_sp, &pc) ||
+	    gap_call_before(walk, pc, &target) == CALL_NONE)
+		return false;
+	cursor_return(cursor, saved_sp + WORD, pc);
+	return true;
+}
+
+static enum unwind_end cross_go(struct walk *walk, struct site *site)
 {
 	enum unwind_end end;
 	uint64_t frame;
 
-	/* A goroutine starts with a frame pointer of 0, as if runtime.goexit had called it. */
-	if (cursor_register(&walk->cursor, REGISTER_FP, &frame) && !frame)
-		return UNWIND_WHOLE;
-	end = follow_frame_pointer(walk, true);
+	if (leave_interrupted(walk, site))
+		return UNWIND_GOING;
+	if (cursor_register(&walk->cursor, REGISTER_FP, &frame)) {
+		/* A goroutine starts with a frame pointer of 0, under runtime.goexit. */
+		if (!frame)
+			return UNWIND_WHOLE;
+		if (return_to_goroutine(walk, frame))
+			return UNWIND_GOING;
+	}
+	end = gap_follow_frame_pointer(walk, true);
 	/* The scheduler's outermost frame still points to whatever the thread last ran. */
-	return end != UNWIND_GOING && (walk->cursor.snapshot->flags & WIRE_NO_GOROUTINE) ? UNWIND_WHOLE : end;
+	if (end != UNWIND_GOING && (walk->cursor.snapshot->flags & WIRE_NO_GOROUTINE))
+		return UNWIND_WHOLE;
+	return end;
 }
 
-static enum unwind_end cross_generated(struct walk *walk)
+/* Generated code that an unknown caller entered may keep no frame pointer, so it is not trusted. */
+static bool cross_generated(struct walk *walk, struct site *site)
 {
-	enum unwind_end end = follow_frame_pointer(walk, false);
+	struct cursor callee = walk->cursor;
 
-	if (end != UNWIND_GOING)
-		return end == UNWIND_ELSEWHERE ? UNWIND_NO_RULE : end;
-	if (walk->code.binary && convention_of(walk->code.binary) != CONVENTION_JIT) {
-		walk->result->frames[walk->result->count - 1].line = WALK_GUESSED;
-		walk->guessed = true;
+	if (leave_interrupted(walk, site))
+		return true;
+	if (gap_follow_frame_pointer(walk, false) == UNWIND_GOING &&
+	    (!walk->code.binary || convention_of(walk->code.binary) == CONVENTION_JIT))
+		return true;
+	walk->cursor = callee;
+	return false;
+}
+
+static enum unwind_end cross_compiled(struct walk *walk, struct site *site)
+{
+	const struct inference *inference = infer(walk, site);
+	struct cursor callee = walk->cursor;
+
+	if (inference->kind == INFERENCE_ENTRY)
+		return UNWIND_WHOLE;
+	if (inference->kind == INFERENCE_SIGNAL)
+		return cursor_leave_signal(&walk->cursor);
+	/* Calls are made from an aligned stack, which tells a tail call from a switch. */
+	if (follow_inference(walk, inference) &&
+	    (inference->kind == INFERENCE_FIRM ||
+	     walk->cursor.values[REGISTER_SP] % CALL_ALIGNMENT == 0)) {
+		walk_note_guess(walk);
+		return UNWIND_GOING;
 	}
-	return end;
+	walk->cursor = callee;
+	return search_caller(walk, site);
 }
 
 enum unwind_end gap_cross(struct walk *walk, struct site *site)
 {
-	struct binary *binary = site ? site->binary : NULL;
+	enum convention convention = site ? convention_of(site->binary) : CONVENTION_JIT;
 
 	if (walk->cursor.snapshot->flags & WIRE_SHRUNK)
-		return UNWIND_SHRUNK;
-	if (binary && convention_of(binary) == CONVENTION_GO)
-		return cross_go(walk);
-	/* The entry points of loaders and of musl have no CFI. */
-	if (walk_is_at_top(walk))
-		return UNWIND_WHOLE;
-	if (binary && (!binary->elf || binary->changed))
-		return UNWIND_NO_FILE;
-	if (!binary || convention_of(binary) == CONVENTION_JIT)
-		return cross_generated(walk);
-	return UNWIND_NO_RULE;
-}
-
-static bool ends_run(const struct unwind_result *result, size_t index)
-{
-	return result->frames[index].line == WALK_GUESSED && index + 1 < result->count &&
-	       result->frames[index + 1].line != WALK_GUESSED;
-}
-
-void gap_mark(struct unwind_result *result)
-{
-	size_t to = 0, from;
-	bool outer_guessed = true;
-
-	for (from = 0; from < result->count && to + ends_run(result, from) < UNWIND_MOST_FRAMES;
-	     from++)
-		to += 1 + ends_run(result, from);
-	if (from < result->count) {
-		result->end = UNWIND_TOO_DEEP;
-		outer_guessed = result->frames[from].line == WALK_GUESSED;
-	}
-	result->count = to;
-	for (uint64_t outer_sp = result->last_sp; from-- > 0;) {
-		struct unwind_frame frame = result->frames[from];
-		uint64_t sp = result->stack_pointers[from];
-
-		if (frame.line == WALK_GUESSED && !outer_guessed) {
-			result->frames[--to] = (struct unwind_frame){ .kind = UNWIND_RECOVERED };
-			result->stack_pointers[to] = outer_sp;
-		}
-		outer_guessed = frame.line == WALK_GUESSED;
-		frame.line = 0;
-		result->frames[--to] = frame;
-		result->stack_pointers[to] = outer_sp = sp;
-	}
+		return walk_is_at_top(walk) ? UNWIND_WHOLE : UNWIND_SHRUNK;
+	if (site && (!site->binary->elf || site->binary->changed))
+		return walk_is_at_top(walk) ? UNWIND_WHOLE : UNWIND_NO_FILE;
+	if (convention == CONVENTION_GO)
+		return cross_go(walk, site);
+	if (convention == CONVENTION_JIT && cross_generated(walk, site))
+		return UNWIND_GOING;
+	return site ? cross_compiled(walk, site) : search_caller(walk, NULL);
 }

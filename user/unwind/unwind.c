@@ -66,6 +66,16 @@ static enum unwind_end advance(struct walk *walk)
 	return cursor_step(cursor, &site->rule);
 }
 
+enum unwind_end walk_on(struct walk *walk)
+{
+	enum unwind_end end;
+
+	do
+		end = advance(walk);
+	while (end == UNWIND_GOING);
+	return end;
+}
+
 void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *source,
 	    struct unwind_result *result)
 {
@@ -76,14 +86,13 @@ void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *so
 	if (snapshot->flags & WIRE_NO_USER) {
 		result->end = snapshot->flags & WIRE_SHRUNK ? UNWIND_SHRUNK : UNWIND_WHOLE;
 	} else if (MACHINE_IS_32_BIT(&snapshot->registers)) {
+		walk.effort = WALK_MOST_EFFORT + 1;
 		advance(&walk);
 		result->end = UNWIND_32_BIT;
 	} else {
-		do
-			result->end = advance(&walk);
-		while (result->end == UNWIND_GOING);
+		result->end = walk_on(&walk);
 	}
 	result->last_sp = walk.cursor.values[REGISTER_SP];
 	if (walk.guessed)
-		gap_mark(result);
+		walk_add_marks(result);
 }

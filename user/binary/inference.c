@@ -1,0 +1,372 @@
+#include "binary/inference.h"
+
+#include "base/common.h"
+#include "binary/guard.h"
+#include "binary/instruction.h"
+
+enum {
+	MOST_INSTRUCTIONS = 20000,
+	MOST_PATHS = 64,
+	MOST_STORES = 24,
+	MOST_REACHES = 1 << 15,
+	WORD = sizeof(uint64_t),
+};
+
+struct store {
+	struct formula address, value;
+};
+
+/* One way through the code. Its values are in terms of the registers and memory at the start. */
+struct path {
+	uint64_t offset;
+	struct formula registers[REGISTERS];
+	struct formula call_sp; /* the highest at which it has made a call */
+	unsigned calls, store_count;
+	struct store stores[MOST_STORES];
+};
+
+struct search {
+	const uint8_t *bytes;
+	uint64_t start, end;  /* of the segment */
+	struct hash_map seen; /* offsets at which paths have forked or landed */
+	ARRAY(struct path) waiting;
+	uint16_t unknowns;
+	bool halts;
+	bool open; /* some path could not be followed to its end */
+	struct inference result;
+};
+
+/* Each has its own number, so that a realigned stack's slots can be told apart. */
+static struct formula unknown(struct search *search)
+{
+	return (struct formula){ .base = REGISTERS +
+					 search->unknowns++ % (UINT16_MAX - REGISTERS) };
+}
+
+static struct formula plus(struct formula formula, int32_t offset)
+{
+	int32_t *last = &formula.offsets[formula.loads];
+
+	*last = (int32_t)((uint32_t)*last + offset);
+	return formula;
+}
+
+/* False if the two differ by more than a constant. */
+static bool subtract(struct formula a, struct formula b, int64_t *difference)
+{
+	*difference = (int64_t)a.offsets[a.loads] - b.offsets[b.loads];
+	a.offsets[a.loads] = b.offsets[b.loads] = 0;
+	return memcmp(&a, &b, sizeof(a)) == 0;
+}
+
+static struct store *find_store(struct path *path, struct formula address)
+{
+	for (unsigned i = 0; i < path->store_count; i++)
+		if (memcmp(&path->stores[i].address, &address, sizeof(address)) == 0)
+			return &path->stores[i];
+	return NULL;
+}
+
+static struct formula load(struct search *search, struct path *path, struct formula address)
+{
+	const struct store *store = find_store(path, address);
+
+	if (store)
+		return store->value;
+	if (address.base >= REGISTERS || address.loads == FORMULA_MOST_LOADS)
+		return unknown(search);
+	address.loads++;
+	return address;
+}
+
+/* The first stores matter most, since they are the prologue's. */
+static void store(struct path *path, struct formula address, struct formula value)
+{
+	struct store *earlier = find_store(path, address);
+
+	if (earlier)
+		earlier->value = value;
+	else if (value.base < REGISTERS && path->store_count < MOST_STORES)
+		path->stores[path->store_count++] = (struct store){ address, value };
+}
+
+static void pop(struct search *search, struct path *path, uint8_t subject)
+{
+	struct formula *sp = &path->registers[REGISTER_SP], value = load(search, path, *sp);
+
+	*sp = plus(*sp, WORD);
+	if (subject != REGISTER_PC)
+		path->registers[subject] = value;
+}
+
+static void spoil(struct search *search, struct path *path, uint32_t registers)
+{
+	for (; registers; registers &= registers - 1)
+		path->registers[__builtin_ctz(registers)] = unknown(search);
+}
+
+static void move_data(struct search *search, struct path *path,
+		      const struct instruction *instruction)
+{
+	struct formula *registers = path->registers, *subject = &registers[instruction->subject];
+	struct formula place = plus(registers[instruction->base], instruction->offset);
+	struct formula pushed = *subject;
+
+	switch (instruction->kind) {
+	case INSTRUCTION_ADD:
+		*subject = place;
+		break;
+	case INSTRUCTION_LOAD:
+		*subject = load(search, path, place);
+		break;
+	case INSTRUCTION_STORE:
+		if (instruction->base == REGISTER_SP || instruction->base == REGISTER_FP)
+			store(path, place, *subject);
+		break;
+	case INSTRUCTION_PUSH:
+		registers[REGISTER_SP] = plus(registers[REGISTER_SP], -WORD);
+		store(path, registers[REGISTER_SP], pushed);
+		break;
+	case INSTRUCTION_POP:
+		pop(search, path, instruction->subject);
+		break;
+	case INSTRUCTION_LEAVE:
+		registers[REGISTER_SP] = registers[REGISTER_FP];
+		pop(search, path, REGISTER_FP);
+		break;
+	default:
+		spoil(search, path, instruction->spoiled);
+	}
+}
+
+static void note_call(struct search *search, struct path *path)
+{
+	int64_t rise;
+
+	if (!path->calls++ ||
+	    (subtract(path->registers[REGISTER_SP], path->call_sp, &rise) && rise > 0))
+		path->call_sp = path->registers[REGISTER_SP];
+	spoil(search, path, ((1U << REGISTERS) - 1) & ~REGISTERS_KEPT);
+}
+
+static void leave(struct search *search, struct path *path, enum inference_kind kind)
+{
+	struct formula sp = path->registers[REGISTER_SP], pc = load(search, path, sp);
+	struct inference *result = &search->result;
+	int64_t rise;
+
+	/* After a call that never returns comes another function, which leaves as high as it began.
+	 */
+	if (path->calls && subtract(sp, path->call_sp, &rise) && rise <= 0)
+		kind = INFERENCE_DOUBTFUL;
+	if (kind <= result->kind || sp.base >= REGISTERS || pc.base >= REGISTERS || !pc.loads)
+		return;
+	result->kind = kind;
+	result->sp = plus(sp, WORD);
+	result->pc = pc;
+	for (size_t i = 0; i < CALLEE_SAVED; i++)
+		result->saved[i] = path->registers[callee_saved[i]];
+}
+
+static bool is_new(struct search *search, uint64_t offset)
+{
+	return !hash_map_get(&search->seen, offset) && hash_map_put(&search->seen, offset, true);
+}
+
+static void postpone(struct search *search, const struct path *path, uint64_t offset)
+{
+	search->open |= search->waiting.count == MOST_PATHS;
+	if (search->waiting.count < MOST_PATHS && is_new(search, offset) &&
+	    array_push(&search->waiting, *path))
+		search->waiting.items[search->waiting.count - 1].offset = offset;
+}
+
+/* Runs one instruction. False if the path ends there, for good or for now. */
+static bool step(struct search *search, struct path *path)
+{
+	struct instruction instruction =
+		instruction_decode(search->bytes + path->offset, search->end - path->offset);
+	uint64_t next = path->offset + instruction.length, target = next + instruction.offset;
+
+	switch (instruction.kind) {
+	case INSTRUCTION_BRANCH:
+		/* The way out is usually further on, so go as far as possible first. */
+		postpone(search, path, MIN(next, target));
+		path->offset = MAX(next, target);
+		return is_new(search, path->offset);
+	case INSTRUCTION_JUMP:
+		path->offset = target;
+		return is_new(search, target);
+	case INSTRUCTION_CALL:
+		note_call(search, path);
+		postpone(search, path, next);
+		return false;
+	case INSTRUCTION_RETURN:
+	case INSTRUCTION_TAIL_CALL:
+		search->open |= instruction.kind == INSTRUCTION_TAIL_CALL;
+		leave(search, path, INFERENCE_FIRM);
+		return false;
+	case INSTRUCTION_COMPUTED_JUMP:
+		search->open = true;
+		leave(search, path, INFERENCE_DOUBTFUL);
+		return false;
+	case INSTRUCTION_HALT:
+		search->halts = true;
+		return false;
+	case INSTRUCTION_TRAP:
+		return false;
+	default:
+		move_data(search, path, &instruction);
+		path->offset = next;
+		return true;
+	}
+}
+
+/* Takes the newest of those with the fewest calls, since any call may be one that never returns. */
+static bool resume(struct search *search, struct path *path)
+{
+	struct path *paths = search->waiting.items;
+	size_t best = 0;
+
+	if (!search->waiting.count)
+		return false;
+	for (size_t i = 1; i < search->waiting.count; i++)
+		if (paths[i].calls <= paths[best].calls)
+			best = i;
+	*path = paths[best];
+	paths[best] = paths[--search->waiting.count];
+	return true;
+}
+
+static struct path first_path(struct search *search, uint64_t offset)
+{
+	struct path path = { .offset = offset };
+
+	for (uint16_t i = 0; i < REGISTER_PC; i++)
+		path.registers[i].base = i;
+	path.registers[REGISTER_PC] = unknown(search);
+	return path;
+}
+
+static bool can_step(struct search *search, const struct path *path)
+{
+	return path->offset >= search->start && path->offset < search->end &&
+	       search->result.effort++ < MOST_INSTRUCTIONS;
+}
+
+static void seek_return(struct search *search, uint64_t offset, bool after_call)
+{
+	struct inference *result = &search->result;
+	struct path path = first_path(search, offset);
+
+	if (after_call)
+		note_call(search, &path);
+	do {
+		while (can_step(search, &path) && step(search, &path))
+			;
+		/* No compiler emits a halt, and an entry point has no branch before its own. */
+		if (search->halts && after_call && !search->seen.count)
+			result->kind = INFERENCE_ENTRY;
+	} while (result->kind < INFERENCE_FIRM && resume(search, &path));
+}
+
+static struct reach seek_goal(struct search *search, uint64_t entry, uint64_t goal)
+{
+	struct path path = first_path(search, entry);
+	const struct formula *sp = &path.registers[REGISTER_SP];
+
+	do {
+		while (path.offset != goal && can_step(search, &path) && step(search, &path))
+			;
+		if (path.offset == goal && sp->base == REGISTER_SP && !sp->loads)
+			return (struct reach){ REACH_AT_DEPTH, -(uint32_t)sp->offsets[0] };
+		if (path.offset == goal)
+			return (struct reach){ .kind = REACH_SOMEHOW };
+	} while (resume(search, &path));
+	search->open |= search->result.effort >= MOST_INSTRUCTIONS;
+	return (struct reach){ .kind = search->open ? REACH_PERHAPS : REACH_NEVER };
+}
+
+static void end_search(struct search *search)
+{
+	hash_map_clear(&search->seen);
+	free(search->waiting.items);
+}
+
+static bool start_search(struct search *search, const struct binary *binary, uint64_t offset)
+{
+	for (size_t i = 0; binary->bytes && i < binary->segments.count; i++) {
+		const struct binary_segment *segment = &binary->segments.items[i];
+
+		if (segment->executable && offset >= segment->offset &&
+		    offset - segment->offset < segment->size) {
+			*search = (struct search){ .bytes = binary->bytes,
+						   .start = segment->offset,
+						   .end = MIN(segment->offset + segment->size,
+							      (uint64_t)binary->status.st_size) };
+			return offset < search->end;
+		}
+	}
+	return false;
+}
+
+struct inference inference_make(struct binary *binary, uint64_t offset, bool after_call)
+{
+	struct search search;
+
+	if (!start_search(&search, binary, offset) || !binary_is_intact(binary))
+		return (struct inference){ .kind = INFERENCE_NONE };
+	if (inference_ends_signal(binary, offset))
+		return (struct inference){ .kind = INFERENCE_SIGNAL };
+	guard_enter();
+	seek_return(&search, offset, after_call);
+	if (!binary_leave_guard(binary))
+		search.result.kind = INFERENCE_NONE;
+	end_search(&search);
+	return search.result;
+}
+
+struct reach inference_reach(struct binary *binary, uint64_t entry, uint64_t goal, size_t *effort)
+{
+	uint64_t key = hash_mix(entry, goal), known = hash_map_get(&binary->reaches, key);
+	struct search search;
+	struct reach reach;
+
+	if (known)
+		return (struct reach){ (uint32_t)known, known >> 32 };
+	if (!start_search(&search, binary, entry))
+		return (struct reach){ .kind = REACH_NEVER };
+	guard_enter();
+	reach = seek_goal(&search, entry, goal);
+	binary_leave_guard(binary);
+	end_search(&search);
+	*effort += search.result.effort;
+	if (binary->reaches.count == MOST_REACHES)
+		hash_map_clear(&binary->reaches);
+	hash_map_put(&binary->reaches, key, reach.kind | (uint64_t)reach.depth << 32);
+	return reach;
+}
+
+bool inference_is_stub(struct binary *binary, uint64_t offset)
+{
+	struct instruction instruction = { .kind = INSTRUCTION_OTHER };
+	uint8_t code[16];
+	size_t used = 0;
+
+	if (!binary_read(binary, offset, code, sizeof(code)))
+		return false;
+	/* A landing pad, and with some linkers the entry's number, come before the jump. */
+	for (int i = 0; i < 3 && instruction.kind == INSTRUCTION_OTHER; i++) {
+		instruction = instruction_decode(code + used, sizeof(code) - used);
+		used += instruction.length;
+	}
+	return instruction.kind == INSTRUCTION_TAIL_CALL;
+}
+
+bool inference_ends_signal(struct binary *binary, uint64_t offset)
+{
+	uint8_t code[SIGNAL_RETURN_LENGTH];
+
+	return binary_read(binary, offset, code, sizeof(code)) &&
+	       instruction_is_signal_return(code);
+}

@@ -1,0 +1,135 @@
+/*
+ * The last resort: tries the frame pointer, then each word on the stack that follows a call, and
+ * takes the first from which the rest unwinds to the thread's entry.
+ */
+#include "unwind/walk.h"
+
+#include "binary/inference.h"
+
+enum {
+	WORD = sizeof(uint64_t),
+	MOST_NESTING = 32,
+};
+
+struct attempt {
+	struct walk *walk;
+	const struct site *site; /* NULL in anonymous code */
+	struct cursor callee;
+	size_t count;
+	bool any_call; /* even one to another function, which may have jumped here */
+};
+
+/* A stack is littered with the return addresses of earlier calls, which went elsewhere. */
+static bool may_have_called(const struct attempt *attempt, uint64_t slot, uint64_t pc)
+{
+	const struct cursor *callee = &attempt->callee;
+	const struct site *site = attempt->site;
+	struct walk *walk = attempt->walk;
+	uint64_t target;
+	enum call_kind kind = gap_call_before(walk, pc, &target);
+	struct reach reach;
+
+	if (kind != CALL_DIRECT)
+		return kind == CALL_INDIRECT;
+	if (site && inference_is_stub(walk->code.binary, target))
+		return true;
+	if (!site || site->binary != walk->code.binary)
+		return attempt->any_call;
+	reach = inference_reach(site->binary, target, site->offset + !callee->exact, &walk->effort);
+	if (reach.kind == REACH_AT_DEPTH)
+		return slot - reach.depth == callee->values[REGISTER_SP];
+	return reach.kind == REACH_SOMEHOW || (reach.kind == REACH_PERHAPS && attempt->any_call);
+}
+
+/* Walks on from the cursor, and takes it all back unless that reaches the entry. */
+static bool confirm(const struct attempt *attempt)
+{
+	struct walk *walk = attempt->walk;
+	bool whole;
+
+	walk->nesting++;
+	whole = walk_on(walk) == UNWIND_WHOLE;
+	walk->nesting--;
+	if (whole)
+		return true;
+	walk->effort += walk->result->count - attempt->count;
+	walk->result->count = attempt->count;
+	walk->cursor = attempt->callee;
+	return false;
+}
+
+static bool try_frame_pointer(const struct attempt *attempt)
+{
+	struct walk *walk = attempt->walk;
+
+	if (gap_follow_frame_pointer(walk, false) == UNWIND_GOING &&
+	    may_have_called(attempt, walk->cursor.values[REGISTER_SP] - WORD,
+			    walk->cursor.values[REGISTER_PC]))
+		return confirm(attempt);
+	walk->cursor = attempt->callee;
+	return false;
+}
+
+/* The caller may need its frame pointer, which is either untouched or among the first pushes. */
+static bool try_return_address(const struct attempt *attempt, uint64_t slot, uint64_t pc)
+{
+	struct cursor *cursor = &attempt->walk->cursor;
+	uint64_t frame, pushed = slot;
+
+	for (int i = 0; i < CALLEE_SAVED && (pushed -= WORD) >= cursor->values[REGISTER_SP]; i++) {
+		if (!cursor_read(cursor, pushed, &frame) || frame <= slot ||
+		    frame > cursor->snapshot->stack_top)
+			continue;
+		cursor_return(cursor, slot + WORD, pc);
+		cursor_set(cursor, REGISTER_FP, frame);
+		if (confirm(attempt))
+			return true;
+	}
+	cursor_return(cursor, slot + WORD, pc);
+	return confirm(attempt);
+}
+
+static bool scan(const struct attempt *attempt)
+{
+	struct walk *walk = attempt->walk;
+	uint64_t sp = attempt->callee.values[REGISTER_SP], pc;
+
+	for (uint64_t slot = sp - sp % CALL_ALIGNMENT + CALL_ALIGNMENT - WORD;
+	     walk->effort++ < WALK_MOST_EFFORT; slot += CALL_ALIGNMENT) {
+		if (!cursor_read(&walk->cursor, slot, &pc)) {
+			if (walk->cursor.failure != UNWIND_UNREADABLE)
+				break;
+		} else if (may_have_called(attempt, slot, pc) &&
+			   try_return_address(attempt, slot, pc)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool try_all(struct attempt *attempt)
+{
+	if (try_frame_pointer(attempt) || scan(attempt))
+		return true;
+	attempt->any_call = true;
+	return try_frame_pointer(attempt) || scan(attempt);
+}
+
+enum unwind_end search_caller(struct walk *walk, const struct site *site)
+{
+	const struct wire_snapshot *snapshot = walk->cursor.snapshot;
+	struct attempt attempt = { walk, site, walk->cursor, walk->result->count, false };
+
+	/* Without the thread's entry in the copy, no guess could be confirmed. */
+	if (snapshot->stack_top && !(snapshot->flags & WIRE_CUT) && walk->nesting < MOST_NESTING &&
+	    walk->effort++ < WALK_MOST_EFFORT) {
+		walk_note_guess(walk);
+		if (try_all(&attempt))
+			return UNWIND_WHOLE;
+		walk->result->frames[attempt.count - 1].line = 0;
+	}
+	/* The entry points of loaders and of musl have no CFI. */
+	if (walk_is_at_top(walk))
+		return UNWIND_WHOLE;
+	return snapshot->flags & WIRE_CUT ? UNWIND_TOO_LARGE : UNWIND_NO_RULE;
+}
