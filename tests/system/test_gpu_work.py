@@ -77,6 +77,11 @@ def test_work_stays_with_its_thread_even_without_a_stack():
         (1104, 0)]
 
 
+def test_flood_before_the_devices_are_known_keeps_its_launches():
+    record("pace=60000 sync", "overlap", options=["--gpu-stacks", "4"])
+    assert_all_work_is_recorded()
+
+
 def test_processes_share_a_device_by_its_uuid():
     script = f"{STEPS} apis sync & STANDIN_MODES=first_gpu=1 {STEPS} apis sync; wait"
     stackfuse("record", "-o", "stackfuse.db", "--", "sh", "-c", script, env=environment())
@@ -165,7 +170,7 @@ def test_estimate_follows_sites_of_very_different_sizes():
     record("rate=37000 sites=50000 sync", "overlap")
     stacks = gpu_stacks()
     exact = {"site_huge": 50 * 4001000, "site_large": 1000 * 201000, "site_small": 5000 * 31000,
-             "site_also_small": 2500 * 41000, "site_tiny": 41450 * 1400}
+             "site_also_small": 2500 * 27000, "site_tiny": 41450 * 1400}
     assert stacks.total() == sum(exact.values())
     assert sum(abs(stacks.weight(site) - ns) for site, ns in exact.items()) / 2 < (
         0.05 * stacks.total())

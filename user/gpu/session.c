@@ -203,13 +203,14 @@ static void place(struct gpu_session *session, const struct batch_operation *rec
 }
 
 /* Returns false, unless it is `due`, if more may yet be learned about the operation. */
-static bool write_operation(struct gpu_session *session, const struct held_operation *held,
-			    bool due)
+static bool write_operation(struct gpu_session *session, struct held_operation *held, bool due)
 {
-	struct profile_operation operation = held->operation;
 	struct launches *launches = &session->launches;
-	bool matched = launches_match(launches, held->correlation, &operation) ||
-		       launches_match(launches, held->outer_correlation, &operation);
+	/* A match is kept: once a launch has had its work, it is soon forgotten. */
+	bool matched = held->operation.launch ||
+		       launches_match(launches, held->correlation, &held->operation) ||
+		       launches_match(launches, held->outer_correlation, &held->operation);
+	struct profile_operation operation = held->operation;
 	bool awaits_launch = !matched && (held->correlation || held->outer_correlation);
 
 	if (!due && (awaits_launch || !names_know_device(&session->names, operation.device)))
@@ -227,7 +228,7 @@ static bool write_operation(struct gpu_session *session, const struct held_opera
 
 static void release_held(struct gpu_session *session, uint64_t time_ns)
 {
-	const struct held_operation *held;
+	struct held_operation *held;
 
 	while ((held = queue_oldest(&session->held)) &&
 	       write_operation(session, held,

@@ -1,7 +1,9 @@
 #include "shim/pool.h"
 
 enum {
-	FREE,
+	FREE, /* and without pages */
+	IDLE, /* free, and not lent since the last trim */
+	WARM, /* free, and lent since then */
 	LENT,
 	RECEIVED
 };
@@ -24,9 +26,13 @@ static bool change_state(struct pool *pool, size_t index, uint8_t from, uint8_t 
 
 void *pool_lend(struct pool *pool, unsigned most)
 {
-	for (size_t i = 0; i < MIN(most, POOL_BUFFERS); i++)
-		if (change_state(pool, i, FREE, LENT))
-			return pool->buffers[i];
+	for (size_t i = 0; i < MIN(most, POOL_BUFFERS); i++) {
+		uint8_t state = peek(pool->states[i]);
+
+		while (state < LENT)
+			if (atomic_compare_exchange_weak(&pool->states[i], &state, LENT))
+				return pool->buffers[i];
+	}
 	return NULL;
 }
 
@@ -44,5 +50,15 @@ void pool_release(struct pool *pool, void *buffer)
 
 	if (index >= POOL_RESIDENT)
 		madvise(buffer, POOL_BUFFER_SIZE, MADV_DONTNEED);
-	pool->states[index] = FREE;
+	pool->states[index] = index >= POOL_RESIDENT ? FREE : WARM;
+}
+
+void pool_trim(struct pool *pool)
+{
+	for (size_t i = 0; i < POOL_RESIDENT; i++) {
+		if (change_state(pool, i, WARM, IDLE) || !change_state(pool, i, IDLE, RECEIVED))
+			continue;
+		madvise(pool->buffers[i], POOL_BUFFER_SIZE, MADV_DONTNEED);
+		pool->states[i] = FREE;
+	}
 }

@@ -1,7 +1,7 @@
 /*
  * The buffers that are lent to a vendor's library. No call takes a lock, since the library asks
  * with its own locks held. The lowest free buffer goes first, and only the first few keep their
- * pages, so memory follows the work that is in flight.
+ * pages, until a trim finds them unused. So memory follows the work that is in flight.
  */
 #pragma once
 
@@ -24,3 +24,6 @@ bool pool_receive(struct pool *pool, const void *buffer);
 
 /* Makes a received buffer free. */
 void pool_release(struct pool *pool, void *buffer);
+
+/* Gives back the pages of the free buffers that have not been lent since the last trim. */
+void pool_trim(struct pool *pool);

@@ -48,6 +48,22 @@ TEST(only_the_first_buffers_keep_their_pages)
 	}
 }
 
+TEST(trimming_takes_the_pages_of_unused_buffers_only)
+{
+	struct pool *pool = pool_new();
+	char *lent = pool_lend(pool, 2), *unused = pool_lend(pool, 2);
+
+	*lent = *unused = 1;
+	pool_receive(pool, unused);
+	pool_release(pool, unused);
+	pool_trim(pool);
+	assert_int_equal(*unused, 1);
+	pool_trim(pool);
+	assert_int_equal(*unused, 0);
+	assert_int_equal(*lent, 1);
+	assert_ptr_equal(pool_lend(pool, 2), unused);
+}
+
 TEST(forked_child_has_lent_nothing)
 {
 	struct pool *pool = pool_new();
@@ -66,6 +82,7 @@ int main(void)
 		cmocka_unit_test(buffer_comes_back_once_and_only_if_it_is_ours),
 		cmocka_unit_test(buffer_is_lent_again_only_after_its_release),
 		cmocka_unit_test(only_the_first_buffers_keep_their_pages),
+		cmocka_unit_test(trimming_takes_the_pages_of_unused_buffers_only),
 		cmocka_unit_test(forked_child_has_lent_nothing),
 	};
 

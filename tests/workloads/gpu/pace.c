@@ -89,7 +89,10 @@ SITE(site_also_small)
 SITE(site_large)
 SITE(site_huge)
 
-/* The sites' sizes span four orders of magnitude, and the larger the rarer. */
+/*
+ * The sites' sizes span four orders of magnitude, and the larger the rarer. The two small ones are
+ * alike in all that the estimator looks at.
+ */
 static void launch_from_a_site(long number)
 {
 	if (number % 1000 == 0)
@@ -99,7 +102,7 @@ static void launch_from_a_site(long number)
 	else if (number % 10 == 2)
 		site_small(300);
 	else if (number % 20 == 3)
-		site_also_small(400);
+		site_also_small(260);
 	else
 		site_tiny(4);
 }

@@ -6,6 +6,7 @@
 #define SMALLEST_OFFER 4096
 #define DECLINING_SAFE_FROM_VERSION 27 /* CUDA 12.9 */
 #define RECORDS_AT_ONCE 64
+#define FLUSHES_FOR_A_TRIM 5
 
 static const CUpti_ActivityKind kinds[] = {
 	CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -181,10 +182,14 @@ void activity_stop(void)
 		cupti.ActivityDisable(kinds[i]);
 	/* Buffers that are still out when the subscription ends may never come back. */
 	cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	/* The second trim finds every buffer unused. */
+	for (int round = 0; pool && round < 2; round++)
+		pool_trim(pool);
 }
 
 bool activity_flush(bool forced)
 {
+	static unsigned flushes;
 	uint64_t returned_before = returned;
 	int64_t out = lent - returned_before - abandoned;
 	size_t dropped = 0;
@@ -194,6 +199,8 @@ bool activity_flush(bool forced)
 		forced || (cupti.version < DECLINING_SAFE_FROM_VERSION && out > BUFFERS_MOST);
 	CUptiResult status = cupti.ActivityFlushAll(recalls ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
 
+	if (++flushes % FLUSHES_FOR_A_TRIM == 0)
+		pool_trim(pool);
 	if (!cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) && dropped)
 		shim_add_losses(&(struct batch_totals){ .dropped_operations = dropped });
 	return !forced || status || out <= 0 || returned != returned_before;
