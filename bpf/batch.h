@@ -104,7 +104,7 @@ enum batch_launch_flag {
 struct batch_launch {
 	struct batch_record record;
 	uint32_t correlation;
-	uint64_t start_ns, end_ns; /* of the call */
+	uint64_t start_ns, end_ns; /* of the call; end_ns is 0 if it was not read */
 	uint32_t launch_class;
 	float probability; /* that the stack would be taken, in (0, 1] */
 };

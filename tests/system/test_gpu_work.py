@@ -161,6 +161,14 @@ def test_sampled_stacks_keep_the_budget_the_total_and_the_rare_kernel():
     assert stacks.weight("step_pace", "launch_common") == 60000 * 300
 
 
+def test_calls_are_timed_unless_they_launch_a_kernel_and_have_no_stack():
+    record("apis=50 sync", options=["--gpu-stacks", "4"])
+    assert rows("SELECT DISTINCT launches.stack > 0, kind = 'kernel' AND NOT graph, "
+                "launches.duration_ns > 0 FROM launches JOIN "
+                "(SELECT launch, kind, graph FROM gpu_operations) ON launch = launches.id "
+                "ORDER BY 1, 2") == [(0, 0, 1), (0, 1, 0), (1, 0, 1), (1, 1, 1)]
+
+
 def test_all_takes_every_stack():
     record("rate=10000 pace=6000 sync", options=["--gpu-stacks", "all"])
     assert rows("SELECT count(*) FROM launches WHERE stack AND probability = 1") == [(6000,)]

@@ -120,7 +120,8 @@ def memory(database: Path) -> Figure:
         finally:
             recorder.send_signal(signal.SIGCONT)
     early, late = statistics.median(sizes[:20]), statistics.median(sizes[-20:])
-    return Figure("Shim's memory over 50 million launches", "at most 16 MB, flat",
+    return Figure("Shim's memory over 50 million launches, collector stopped",
+                  "at most 16 MB, flat",
                   f"at most {max(sizes):.1f} MB; {early:.1f} MB over the first fifth, "
                   f"{late:.1f} MB over the last", max(sizes) <= 16 and late <= early + 1)
 

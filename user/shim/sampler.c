@@ -151,7 +151,7 @@ static float choose_probability(struct sampler *sampler, struct sampler_class *c
 struct sampler_draw sampler_draw(struct sampler *sampler, uint64_t work, uint64_t variant,
 				 uint64_t *random)
 {
-	struct sampler_draw draw = { make_key(work, variant), 1, true };
+	struct sampler_draw draw = { make_key(work, variant), .taken = true, .probability = 1 };
 	struct sampler_class *class;
 	float probability;
 

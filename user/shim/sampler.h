@@ -31,8 +31,8 @@ struct sampler {
 
 struct sampler_draw {
 	uint32_t launch_class;
-	float probability;
 	bool taken;
+	float probability; /* last, so that it is returned in a register of its own */
 };
 
 /* Forgets every class and begins a burst. */

@@ -32,7 +32,7 @@ struct shim_call {
 	uint32_t aliases[SHIM_ALIASES_MOST]; /* the differing ids of calls nested in it */
 	uint8_t alias_count;
 	uint8_t flags; /* enum batch_launch_flag */
-	uint64_t start_ns, end_ns;
+	uint64_t start_ns;
 	uint64_t work; /* stands for the kernel, graph or kind of copy */
 	uint64_t size; /* in blocks or bytes, or 0 if it is not known */
 };
@@ -61,7 +61,7 @@ void shim_flush(void);
 struct shim_call *shim_call(void);
 
 /* Notes a call that has succeeded, and perhaps takes the stack. Call it from inside that call. */
-void shim_add_launch(struct shim_call *call);
+void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void));
 
 /* Names are copied. */
 void shim_add_operations(const struct shim_operation *operations, size_t count);

@@ -112,7 +112,7 @@ static bool identify(struct thread *thread)
 	return true;
 }
 
-static void log_launch(struct thread *thread, struct sampler_draw draw)
+static void log_launch(struct thread *thread, struct sampler_draw draw, uint64_t end_ns)
 {
 	const struct shim_call *call = &thread->call;
 	struct ranges *ranges = &thread->ranges;
@@ -140,7 +140,7 @@ static void log_launch(struct thread *thread, struct sampler_draw draw)
 			    sizeof(*launch) },
 		.correlation = call->correlation,
 		.start_ns = call->start_ns,
-		.end_ns = call->end_ns,
+		.end_ns = end_ns,
 		.launch_class = draw.launch_class,
 		.probability = draw.probability,
 	};
@@ -151,20 +151,24 @@ static void log_launch(struct thread *thread, struct sampler_draw draw)
 	atomic_store_explicit(&thread->written, mark, memory_order_release);
 }
 
-void shim_add_launch(struct shim_call *call)
+void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void))
 {
 	struct thread *thread = (struct thread *)call;
 	/* Call sites mostly differ in how deep the stack is, or in how much work they ask for. */
 	uint64_t variant =
 		(uintptr_t)__builtin_frame_address(0) << 8 | __builtin_clzll(call->size | 1);
 	struct sampler_draw draw;
+	uint64_t end_ns = 0;
 
 	if (!thread->tid && !identify(thread))
 		return;
 	draw = sampler_draw(&state->sampler, call->work, variant, &thread->random);
+	/* The clock is a quarter of the cost, and kernels' calls, unlike copies', are all alike. */
+	if (draw.taken || !(call->flags & BATCH_OF_KERNEL))
+		end_ns = read_device_ns();
 	if (draw.taken)
 		probes_fire_launch(call->correlation);
-	log_launch(thread, draw);
+	log_launch(thread, draw, end_ns);
 	if (peek(state->exiting_thread))
 		control_note_late_launch();
 }

@@ -160,13 +160,12 @@ static void leave(struct shim_call *call, uint32_t api, const CUpti_CallbackData
 	call->recording = 0;
 	if (!succeeded)
 		return;
-	call->end_ns = cupti_time_ns();
 	call->flags = of_kernel ? BATCH_OF_KERNEL : shape == GRAPH ? BATCH_OF_GRAPH : 0;
 	if (!call->work && of_kernel && data->symbolName)
 		call->work = mix_text(data->symbolName, strlen(data->symbolName));
 	if (!call->work)
 		call->work = api << 8;
-	shim_add_launch(call);
+	shim_add_launch(call, cupti_time_ns);
 }
 
 void calls_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
