@@ -149,3 +149,11 @@ def test_program_with_very_many_functions_is_named():
     Path("many.s").write_text("".join(f".type f{n},@function\nf{n}: ret\n.size f{n},1\n"
                                       for n in range(200000)) + '.section .note.GNU-stack,""\n')
     assert_whole(record(build("./chain", "chain.c", "many.s"), 120), "main", "outer", "leaf")
+
+
+@pytest.mark.parametrize("flags", [
+    "-fuse-ld=bfd", "-fcf-protection -Wl,-z,ibtplt", "-fuse-ld=lld", "-fuse-ld=mold", "-static",
+])
+def test_stub_is_named_for_the_function_it_leads_to(flags):
+    stacks = record(build("./stub", "stub.c", "-Wl,-z,norelro", *flags.split()))
+    assert stacks.weight("strlen@plt") >= 50, stacks

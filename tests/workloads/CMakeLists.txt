@@ -1,10 +1,11 @@
 enable_language(ASM)
 
-# As distributions build: optimised, with no frame pointers. Tail calls would hide known callers.
+# As distributions build: optimised, with no frame pointers and no DWARF. Tail calls would hide known
+# callers.
 function(stackfuse_workload name)
 	add_executable(workload-${name} ${name}.c ${ARGN})
 	set_target_properties(workload-${name} PROPERTIES OUTPUT_NAME ${name})
-	target_compile_options(workload-${name} PRIVATE -O2 -fomit-frame-pointer -fno-sanitize=all
+	target_compile_options(workload-${name} PRIVATE -O2 -g0 -fomit-frame-pointer -fno-sanitize=all
 		-fno-optimize-sibling-calls -fno-stack-clash-protection)
 	target_link_options(workload-${name} PRIVATE -fno-sanitize=all)
 	target_link_libraries(workload-${name} Threads::Threads ${CMAKE_DL_LIBS})

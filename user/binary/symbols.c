@@ -4,6 +4,7 @@
 #include "binary/demangle.h"
 #include "binary/functions.h"
 #include "binary/guard.h"
+#include "binary/plt.h"
 
 enum {
 	LONGEST_NAME = 16384,
@@ -25,6 +26,7 @@ struct symbols {
 	size_t table_count;
 	struct ranges functions;
 	bool functions_read;
+	struct plt plt;
 };
 
 static bool is_code(Elf *elf, const GElf_Sym *symbol)
@@ -93,6 +95,7 @@ void symbols_free(struct symbols *symbols)
 	for (size_t i = 0; i < symbols->table_count; i++)
 		ranges_clear(&symbols->tables[i].ranges);
 	ranges_clear(&symbols->functions);
+	plt_clear(&symbols->plt);
 	elf_end(symbols->elf);
 	free(symbols);
 }
@@ -186,23 +189,62 @@ static char *find_in_table(struct symbols *symbols, const struct table *table, u
 	return NULL;
 }
 
-char *symbols_find(struct symbols *symbols, uint64_t offset, uint64_t *start)
+static char *find_in_tables(struct symbols *symbols, uint64_t address)
 {
 	AUTO_FREE char *name = NULL;
-	const struct range *function = NULL;
 
-	*start = offset;
-	if (!binary_code_address(symbols->binary, offset, start) || !symbols->elf ||
-	    !binary_is_intact(symbols->binary))
+	for (size_t i = 0; !name && i < symbols->table_count; i++)
+		name = find_in_table(symbols, &symbols->tables[i], address);
+	return name && name[0] ? demangle(name) : NULL;
+}
+
+static char *name_stub(struct symbols *symbols, const struct plt_target *target)
+{
+	AUTO_FREE char *symbol =
+		target->name ? strndup(target->name, MIN(target->most, LONGEST_NAME)) : NULL;
+	AUTO_FREE char *function = NULL;
+	char *name;
+
+	if (symbol && symbol[0])
+		function = demangle(symbol);
+	else if (target->resolver)
+		function = find_in_tables(symbols, target->resolver);
+	if (!function)
+		return strdup("[plt]");
+	return asprintf(&name, "%s@plt", function) < 0 ? NULL : name;
+}
+
+char *symbols_find_address(struct symbols *symbols, uint64_t address)
+{
+	struct plt_target target;
+	char *name;
+
+	if (!symbols->elf || !binary_is_intact(symbols->binary))
 		return NULL;
 	guard_enter();
-	for (size_t i = 0; !name && i < symbols->table_count; i++)
-		name = find_in_table(symbols, &symbols->tables[i], *start);
-	if (!name)
-		function = find_function(symbols, *start);
-	if (!binary_leave_guard(symbols->binary))
+	name = plt_find(&symbols->plt, symbols->elf, address, &target)
+		       ? name_stub(symbols, &target)
+		       : find_in_tables(symbols, address);
+	if (binary_leave_guard(symbols->binary))
+		return name;
+	free(name);
+	return NULL;
+}
+
+char *symbols_find(struct symbols *symbols, uint64_t offset, uint64_t *start)
+{
+	const struct range *function;
+	char *name;
+
+	*start = offset;
+	if (!binary_code_address(symbols->binary, offset, start))
 		return NULL;
-	if (function)
+	name = symbols_find_address(symbols, *start);
+	if (name || !symbols->elf || symbols->binary->changed)
+		return name;
+	guard_enter();
+	function = find_function(symbols, *start);
+	if (binary_leave_guard(symbols->binary) && function)
 		*start = function->start;
-	return name && name[0] ? demangle(name) : NULL;
+	return NULL;
 }

@@ -14,3 +14,6 @@ void symbols_free(struct symbols *symbols);
  * Without one it returns NULL, and `start` is the function's address, or failing that the offset's.
  */
 char *symbols_find(struct symbols *symbols, uint64_t offset, uint64_t *start);
+
+/* The same by address, since a separate debug file shares only addresses with its binary. */
+char *symbols_find_address(struct symbols *symbols, uint64_t address);

@@ -41,6 +41,12 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				"frames have no name because no file could be read for them" },
 	[LOSS_NAME_KERNEL] = { LOST_NAMES, "name_kernel",
 			       "kernel frames have no name in /proc/kallsyms" },
+	[LOSS_NAME_JIT] = { LOST_NAMES, "name_jit", "frames of generated code are in no perf map" },
+	[LOSS_NAME_HURRIED] = { LOST_NAMES, "name_hurried",
+				"frames were named before their debug file could be read, and may "
+				"lack a name, a line or inlined calls" },
+	[LOSS_NAME_INLINED] = { LOST_NAMES, "name_inlined",
+				"inlined frames were left out of stacks of over 16,384 frames" },
 
 	[LOSS_TASK_EVENT] = { LOST_TRACKING, "task_event",
 			      "forks, execs, exits or renames were missed: the ring was full" },

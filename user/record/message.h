@@ -12,6 +12,7 @@
 /* A process image that has something in the recording. */
 struct subject {
 	struct profile_process labels; /* fixed before the first message; it owns the texts */
+	int root; /* likewise: from root_open_if_other, for finding debug files */
 
 	/* The storing thread's. */
 	uint32_t id;

@@ -1,23 +1,23 @@
 #include "record/names.h"
 
-#include "binary/symbols.h"
 #include "process/kernel_symbols.h"
+#include "record/site_names.h"
 
-#include <inttypes.h>
 #include <limits.h>
 
 #define UNKNOWN "[unknown]"
 
 struct names {
 	struct profile_writer *writer;
-	struct hash_map tables; /* of symbols, by binary */
+	struct site_names *sites;
 	struct kernel_symbols *kernel;
 	/* Frames by address: in the kernel's own text, and in code that comes and goes. */
 	struct hash_map fixed, loaded;
 	uint32_t unknown_kernel, unmapped, anonymous, recovered;
 };
 
-struct names *names_new(struct profile_writer *writer)
+struct names *names_new(struct profile_writer *writer, const struct queue *queue,
+			const struct voice *voice)
 {
 	struct names *names = calloc(1, sizeof(*names));
 
@@ -25,9 +25,10 @@ struct names *names_new(struct profile_writer *writer)
 		return NULL;
 	names->writer = writer;
 	names->kernel = kernel_symbols_new("/proc");
-	if (names->kernel)
+	names->sites = site_names_new(writer, queue, voice);
+	if (names->kernel && names->sites)
 		return names;
-	free(names);
+	names_free(names);
 	return NULL;
 }
 
@@ -35,9 +36,7 @@ void names_free(struct names *names)
 {
 	if (!names)
 		return;
-	hash_map_for_each(&names->tables, slot)
-		symbols_free(slot->pointer);
-	hash_map_clear(&names->tables);
+	site_names_free(names->sites);
 	hash_map_clear(&names->fixed);
 	hash_map_clear(&names->loaded);
 	kernel_symbols_free(names->kernel);
@@ -60,44 +59,40 @@ static uint32_t constant_frame(struct names *names, uint32_t *id, enum frame_kin
 	return *id;
 }
 
-static struct symbols *symbols_of(struct names *names, struct binary *binary)
+bool names_site_has_symbol(struct names *names, const struct subject *subject, struct site *site)
 {
-	struct symbols *symbols = hash_map_get_pointer(&names->tables, (uintptr_t)binary);
+	const struct site_name *name = site_names_get(names->sites, site, subject->root);
 
-	if (symbols)
-		return symbols;
-	symbols = symbols_new(binary);
-	if (symbols && hash_map_put_pointer(&names->tables, (uintptr_t)binary, symbols))
-		return symbols;
-	symbols_free(symbols);
-	return NULL;
+	return name && !name->unnamed;
 }
 
-static void name_site(struct names *names, struct site *site)
+static size_t name_site(struct names *names, const struct subject *subject, struct site *site,
+			uint32_t *frames, size_t room)
 {
-	struct binary *binary = site->binary;
-	struct symbols *symbols = symbols_of(names, binary);
-	uint64_t start = site->offset;
-	AUTO_FREE char *name = symbols ? symbols_find(symbols, site->offset, &start) : NULL;
-	char address[NAME_MAX + 32];
+	const struct site_name *name = site_names_get(names->sites, site, subject->root);
+	const struct binary *binary = site->binary;
+	size_t count;
 
-	if (!name)
-		snprintf(address, sizeof(address), "%.*s+0x%" PRIx64, NAME_MAX,
-			 path_name(binary->path), start);
-	site->unnamed = !name;
-	site->name =
-		add_frame(names, FRAME_NATIVE, name ? name : address,
-			  profile_writer_module(names->writer, binary->path, binary->build_id));
+	if (!name) {
+		profile_writer_loss(names->writer, LOSS_NAME_NO_FILE, 1);
+		frames[0] = constant_frame(names, &names->unmapped, FRAME_NATIVE, UNKNOWN);
+		return 1;
+	}
+	if (name->hurried)
+		profile_writer_loss(names->writer, LOSS_NAME_HURRIED, 1);
+	else if (name->unnamed)
+		profile_writer_loss(names->writer,
+				    binary->fd < 0 || binary->changed ? LOSS_NAME_NO_FILE
+								      : LOSS_NAME_NO_SYMBOL,
+				    1);
+	if (name->count > room)
+		profile_writer_loss(names->writer, LOSS_NAME_INLINED, name->count - room);
+	for (count = 0; count < MIN(name->count, room); count++)
+		frames[count] = name->frames[count];
+	return count;
 }
 
-bool names_site_has_symbol(struct names *names, struct site *site)
-{
-	if (!site->name)
-		name_site(names, site);
-	return !site->unnamed;
-}
-
-uint32_t names_user_frame(struct names *names, const struct unwind_frame *frame)
+static uint32_t name_other(struct names *names, const struct unwind_frame *frame)
 {
 	if (frame->kind == UNWIND_RECOVERED)
 		return constant_frame(names, &names->recovered, FRAME_MARK, MARK_RECOVERED);
@@ -106,21 +101,27 @@ uint32_t names_user_frame(struct names *names, const struct unwind_frame *frame)
 			names->writer,
 			&(struct profile_frame){ FRAME_PYTHON, frame->function->name, 0,
 						 frame->function->file, frame->line });
-	if (frame->kind != UNWIND_SITE) {
-		profile_writer_loss(names->writer, LOSS_NAME_NO_FILE, 1);
-		return frame->kind == UNWIND_ANONYMOUS
-			       ? constant_frame(names, &names->anonymous, FRAME_NATIVE, "[anon]")
-			       : constant_frame(names, &names->unmapped, FRAME_NATIVE, UNKNOWN);
-	}
-	if (!names_site_has_symbol(names, frame->site)) {
-		const struct binary *binary = frame->site->binary;
+	profile_writer_loss(names->writer, LOSS_NAME_NO_FILE, 1);
+	return frame->kind == UNWIND_ANONYMOUS
+		       ? constant_frame(names, &names->anonymous, FRAME_NATIVE, "[anon]")
+		       : constant_frame(names, &names->unmapped, FRAME_NATIVE, UNKNOWN);
+}
 
-		profile_writer_loss(names->writer,
-				    binary->fd < 0 || binary->changed ? LOSS_NAME_NO_FILE
-								      : LOSS_NAME_NO_SYMBOL,
-				    1);
+size_t names_user_frames(struct names *names, const struct stack_message *message, uint32_t skipped,
+			 uint32_t *frames)
+{
+	const struct unwind_frame *user = message->frames + message->kernel_count;
+	struct subject *subject = message->header.subject;
+	size_t count = 0;
+
+	for (uint32_t i = message->user_count; i-- > skipped;) {
+		if (user[i].kind == UNWIND_SITE)
+			count += name_site(names, subject, user[i].site, frames + count,
+					   NAMES_MOST_FRAMES - count - i);
+		else
+			frames[count++] = name_other(names, &user[i]);
 	}
-	return frame->site->name;
+	return count;
 }
 
 static uint32_t name_kernel_address(struct names *names, uint64_t address)
@@ -159,11 +160,7 @@ uint32_t names_kernel_frame(struct names *names, uint64_t address)
 
 void names_retire(struct names *names, struct binary *binary)
 {
-	if (binary->changed)
-		profile_writer_loss(names->writer, LOSS_FILE_CHANGED, 1);
-	symbols_free(hash_map_get_pointer(&names->tables, (uintptr_t)binary));
-	hash_map_remove(&names->tables, (uintptr_t)binary);
-	binary_free(binary);
+	site_names_retire(names->sites, binary);
 }
 
 void names_announce_kernel_code(struct names *names, const struct symbol_message *message)

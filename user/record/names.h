@@ -2,19 +2,31 @@
 #pragma once
 
 #include "profile/writer.h"
-#include "record/message.h"
+#include "record/queue.h"
+#include "record/voice.h"
+
+enum {
+	/* Past this, a stack's further inlined frames are left out. */
+	NAMES_MOST_FRAMES = 4 * UNWIND_MOST_FRAMES
+};
 
 struct names;
 
-struct names *names_new(struct profile_writer *writer);
+/* `queue` is the one that feeds the storing thread. */
+struct names *names_new(struct profile_writer *writer, const struct queue *queue,
+			const struct voice *voice);
 void names_free(struct names *names);
 
-/* Each returns a frame, and counts a loss if it has no proper name. */
-uint32_t names_user_frame(struct names *names, const struct unwind_frame *frame);
+/*
+ * Writes the stack's user frames, root first and without the `skipped` innermost, and returns their
+ * number. Like the next, it counts a loss for each that has no proper name.
+ */
+size_t names_user_frames(struct names *names, const struct stack_message *message, uint32_t skipped,
+			 uint32_t *frames);
 uint32_t names_kernel_frame(struct names *names, uint64_t address);
 
 /* Names the site without counting anything, and says whether its file has a symbol for it. */
-bool names_site_has_symbol(struct names *names, struct site *site);
+bool names_site_has_symbol(struct names *names, const struct subject *subject, struct site *site);
 
 /* Frees the binary. */
 void names_retire(struct names *names, struct binary *binary);

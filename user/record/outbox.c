@@ -1,5 +1,7 @@
 #include "record/outbox.h"
 
+#include "process/root.h"
+
 #include <stdarg.h>
 
 /* Most short processes are never sampled, so their labels are read only now. */
@@ -19,6 +21,7 @@ static struct subject *subject_of(struct process *process)
 		.command = process->command ? strdup(process->command) : NULL,
 		.rank = process->rank ? strdup(process->rank) : NULL,
 	};
+	subject->root = root_open_if_other(process->pid, process->parent_pid);
 	return process->observer = subject;
 }
 

@@ -111,6 +111,11 @@ void queue_close(struct queue *queue)
 	hand_over(queue, true, true);
 }
 
+bool queue_is_filling(const struct queue *queue)
+{
+	return queue->chunks >= queue->most_chunks / 8 * 3;
+}
+
 static struct chunk *take_chunk(struct queue *queue)
 {
 	struct chunk *chunk;

@@ -20,5 +20,8 @@ void queue_flush(struct queue *queue);
 /* Hands over everything, and tells the receiver that no more will come. */
 void queue_close(struct queue *queue);
 
+/* Whether the receiver should stop dawdling: half of the room for samples is taken. */
+bool queue_is_filling(const struct queue *queue);
+
 /* Waits for the next message, which lasts until the next call. NULL at the end. */
 const struct message *queue_take(struct queue *queue);

@@ -16,7 +16,7 @@ struct storage {
 	struct names *names;
 	struct hash_map gpu_processes; /* by their own addresses */
 	uint32_t truncated;
-	uint32_t frames[1 + UNWIND_MOST_FRAMES + WIRE_KERNEL_FRAMES];
+	uint32_t frames[1 + NAMES_MOST_FRAMES + WIRE_KERNEL_FRAMES];
 };
 
 static const enum loss_cause cut_causes[UNWIND_ENDS] = {
@@ -56,7 +56,6 @@ static uint32_t thread_of(struct storage *storage, struct subject *subject,
 static uint32_t stack_of(struct storage *storage, const struct stack_message *message,
 			 uint32_t skipped)
 {
-	const struct unwind_frame *user = message->frames + message->kernel_count;
 	size_t count = 0;
 
 	if (message->end != UNWIND_WHOLE) {
@@ -67,8 +66,7 @@ static uint32_t stack_of(struct storage *storage, const struct stack_message *me
 		storage->frames[count++] = storage->truncated;
 		profile_writer_loss(storage->writer, cut_causes[message->end], 1);
 	}
-	for (uint32_t i = message->user_count; i-- > skipped;)
-		storage->frames[count++] = names_user_frame(storage->names, &user[i]);
+	count += names_user_frames(storage->names, message, skipped, storage->frames + count);
 	for (uint32_t i = message->kernel_count; i-- > 0;)
 		storage->frames[count++] =
 			names_kernel_frame(storage->names, message->frames[i].address - (i > 0));
@@ -114,7 +112,8 @@ static uint32_t count_tracing_frames(struct storage *storage, const struct stack
 		const char *file = path_name(site->binary->path);
 
 		if (site->binary != frames[0].site->binary && !starts_with(file, "libcupti") &&
-		    (!starts_with(file, "libcuda") || names_site_has_symbol(storage->names, site)))
+		    (!starts_with(file, "libcuda") ||
+		     names_site_has_symbol(storage->names, message->header.subject, site)))
 			break;
 	}
 	return count;
@@ -161,6 +160,7 @@ static void forget(struct storage *storage, const struct forget_message *message
 	}
 	free((char *)subject->labels.command);
 	free((char *)subject->labels.rank);
+	cleanup_close(&subject->root);
 	free(subject);
 }
 
@@ -244,7 +244,7 @@ int storage_new(struct profile_writer *writer, struct queue *queue, const struct
 	made->writer = writer;
 	made->queue = queue;
 	made->voice = *voice;
-	made->names = names_new(writer);
+	made->names = names_new(writer, queue, voice);
 	result = made->names ? -pthread_create(&made->thread, NULL, run, made) : -ENOMEM;
 	if (result < 0) {
 		names_free(made->names);

@@ -1,5 +1,5 @@
 add_executable(gpu-steps steps.c launches.c lifecycle.c ranges.c pace.c)
-target_compile_options(gpu-steps PRIVATE -fomit-frame-pointer -fno-optimize-sibling-calls)
+target_compile_options(gpu-steps PRIVATE -g0 -fomit-frame-pointer -fno-optimize-sibling-calls)
 target_link_libraries(gpu-steps PRIVATE standin_without_cupti)
 
 add_executable(gpu-driverless driverless.c)

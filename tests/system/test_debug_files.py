@@ -1,0 +1,160 @@
+"""Lines, inlined frames and local names, from wherever a distribution keeps them."""
+import contextlib
+import http.server
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import folded, needs_root, run, stackfuse, started, summary, wait_until, STACKFUSE
+from programs import SOURCES, assert_whole, build, query, record
+
+pytestmark = needs_root
+WHOLE = "main", "outer", "middle_[i]", "inner_[i]"
+
+
+def line_of(function):
+    lines = (SOURCES / "inlined.c").read_text().splitlines()
+    return next(n for n, line in enumerate(lines, 1) if line.endswith(f"/* in {function} */"))
+
+
+def build_id(path):
+    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
+
+
+def by_id(path, root="."):
+    place = Path(root, "usr/lib/debug/.build-id", build_id(path)[:2], build_id(path)[2:] + ".debug")
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return place
+
+
+def split(*flags, program="./app"):
+    """Builds a stripped program and app.debug."""
+    build(program, "inlined.c", "-g", *flags)
+    run("objcopy", "--only-keep-debug", "--compress-debug-sections", program, "app.debug")
+    run("strip", program)
+    return program
+
+
+def assert_unnamed(stacks):
+    assert stacks.weight() > 50 and not stacks.weight("outer") and not stacks.weight("inner_[i]")
+
+
+@pytest.mark.parametrize("compiler,flags", [
+    ("gcc", "-gdwarf-5"), ("gcc", "-gdwarf-3 -no-pie"), ("gcc", "-g -gz=zlib-gnu"),
+    ("gcc", "-g -flto"), ("clang", "-gdwarf-5 -ffunction-sections -fuse-ld=lld"),
+])
+def test_inlined_frames_have_the_lines_of_their_calls(compiler, flags):
+    stacks = record(build("./app", "inlined.c", *flags.split(), compiler=compiler), 120)
+    assert_whole(stacks, "_start", *WHOLE)
+    places = query("SELECT DISTINCT name, file, line FROM frames WHERE name IN "
+                   "('main', 'middle', 'inner') OR name = 'outer' AND line = ?", line_of("outer"))
+    for function in "main", "outer", "middle", "inner":
+        assert any(name == function and file.endswith("/inlined.c") and line == line_of(function)
+                   for name, file, line in places), places
+    assert f"inlined.c:{line_of('middle')}" in stackfuse("report", "--lines", "--format",
+                                                         "folded").stdout
+
+
+def test_inlined_cpp_functions_have_qualified_names():
+    Path("a.cpp").write_text("""
+        namespace shop { template <class T> struct Till { __attribute__((always_inline))
+        void count(T n) { while (n--) asm volatile(""); } }; }
+        int main() { struct Local { __attribute__((noinline)) static void run() {
+        shop::Till<long>().count(500000000); } }; Local::run(); }""")
+    run("g++", "-O2", "-g", "a.cpp")
+    assert_whole(record("./a.out"), "main", "main::Local::run", "shop::Till<long>::count_[i]",
+                 least=20)
+
+
+@pytest.mark.parametrize("folder,flags", [(".", []), (".debug", ["-Wl,--build-id=none"])])
+def test_debug_link_is_followed(folder, flags):
+    run("objcopy", "--add-gnu-debuglink=app.debug", split(*flags))
+    os.renames("app.debug", f"{folder}/app.debug")
+    assert_whole(record("./app", 120), *WHOLE)
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]], ids=["build ID", "checksum"])
+def test_debug_file_of_another_build_is_refused(flags):
+    run("objcopy", "--add-gnu-debuglink=app.debug", split(*flags))
+    split("-O1", *flags, program="other")
+    assert_unnamed(record("./app", 120))
+
+
+def test_build_id_is_looked_up_in_our_own_root():
+    os.rename("app.debug", by_id(split()))
+    os.makedirs("/usr/lib/debug", exist_ok=True)
+    run("unshare", "-m", "sh", "-c", 'mount --bind usr/lib/debug /usr/lib/debug && exec "$@"', "-",
+        STACKFUSE, "record", "-F", 999, "./app", 120)
+    assert_whole(folded(), *WHOLE)
+
+
+@pytest.mark.parametrize("way", ["build ID", "link"])
+def test_debug_file_is_found_inside_a_container(way):
+    os.makedirs("root/opt")
+    os.makedirs("root/usr/lib/debug/opt")
+    run("objcopy", "--add-gnu-debuglink=app.debug", split("-static", program="root/opt/app"))
+    os.rename("app.debug", "root/hidden")
+    # An absolute link means something else outside.
+    os.symlink("/hidden", by_id("root/opt/app", "root") if way == "build ID"
+               else "root/usr/lib/debug/opt/app.debug")
+    assert_whole(record("unshare", "-mpf", "chroot", "root", "/opt/app", 400), *WHOLE)
+
+
+def with_supplement(path):
+    """Builds root/app with its names in another file, which it refers to by `path`."""
+    os.mkdir("root")
+    shutil.copy(build("root/app", "inlined.c", "-g", "-static"), "twin")
+    run("dwz", "-m", "common.debug", "-M", path, "root/app", "twin")
+
+
+def test_supplement_made_by_dwz_is_read_inside_the_container():
+    with_supplement("/common.debug")
+    os.rename("common.debug", "root/common.debug")
+    assert_whole(record("chroot", "root", "/app", 400), *WHOLE)
+
+
+@pytest.mark.parametrize("fifo", [False, True], ids=["file", "FIFO"])
+def test_supplement_is_not_sought_outside_the_container(fifo):
+    with_supplement(os.path.abspath("common.debug"))
+    if fifo:
+        os.unlink("common.debug")
+        os.mkfifo("common.debug")
+    assert_whole(record("chroot", "root", "/app", 400), "main", "outer", "[inlined]_[i]")
+    assert not folded().weight("middle_[i]") and "name_hurried" not in summary()["losses"]
+
+
+def test_fifos_in_place_of_debug_files_hold_nothing_up():
+    run("objcopy", "--add-gnu-debuglink=app.debug", split())
+    build("./parts", "inlined.c", "-g", "-gsplit-dwarf")
+    for name in "app.debug", *Path().glob("*.dwo"):
+        os.unlink(name)
+        os.mkfifo(name)
+    assert_whole(record("sh", "-c", "./app 120; ./parts 120"), "parts", "main", "outer")
+    assert "name_hurried" not in summary()["losses"]
+
+
+def test_mini_debug_info_names_local_functions():
+    split("-rdynamic")
+    run("objcopy", "-S", "--keep-symbol=outer", "app.debug", "mini")
+    run("xz", "mini")
+    run("objcopy", "--add-section", ".gnu_debugdata=mini.xz", "app")
+    assert_whole(record("./app", 120), "_start", "main", "outer")
+
+
+def test_dwarf_of_very_many_functions_in_one_unit_is_read():
+    # A search of the whole unit for each of these thousands of addresses would take minutes.
+    Path("many.s").write_text(
+        ".globl many\nmany:\n" + "".join(f".type f{n},@function\nf{n}: pause\n.size f{n},2\n"
+                                         for n in range(200000))
+        + 'ret\n.section .note.GNU-stack,""\n')
+    Path("main.c").write_text("#include <time.h>\nvoid many(void);\n"
+                              "int main(void) { while (clock() < 1000000) many(); }")
+    run("gcc", "-g", "main.c", "many.s")
+    record("./a.out", options=("-F", 3999))
+    places = query("SELECT name, line FROM frames WHERE file LIKE '%many.s' AND name GLOB 'f*'")
+    assert len(places) > 1000 and all(line == 4 + 3 * int(name[1:]) for name, line in places)
+    assert "name_hurried" not in summary()["losses"]

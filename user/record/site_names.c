@@ -1,0 +1,187 @@
+#include "record/site_names.h"
+
+#include "base/interner.h"
+#include "binary/dwarf_file.h"
+#include "binary/symbols.h"
+#include "record/debug_loader.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+struct module {
+	uint32_t id;
+	struct symbols *symbols;
+	struct debug_file *debug; /* NULL if the binary cannot be read */
+	struct hash_map hurried;  /* names that will do for now, by file offset */
+	bool noted;
+};
+
+struct site_names {
+	struct profile_writer *writer;
+	struct debug_loader *loader;
+	struct hash_map modules; /* by binary */
+	struct interner known;	 /* each a struct site_name; a site's `name` is its ID */
+	struct source source;
+};
+
+struct site_names *site_names_new(struct profile_writer *writer, const struct queue *queue,
+				  const struct voice *voice)
+{
+	struct site_names *names = calloc(1, sizeof(*names));
+
+	if (!names)
+		return NULL;
+	names->writer = writer;
+	names->loader = debug_loader_new(queue, voice);
+	if (names->loader)
+		return names;
+	free(names);
+	return NULL;
+}
+
+static void free_module(struct module *module)
+{
+	symbols_free(module->symbols);
+	hash_map_clear(&module->hurried);
+	if (module->debug)
+		debug_file_retire(module->debug);
+	free(module);
+}
+
+void site_names_free(struct site_names *names)
+{
+	if (!names)
+		return;
+	hash_map_for_each(&names->modules, slot)
+		free_module(slot->pointer);
+	hash_map_clear(&names->modules);
+	debug_loader_free(names->loader);
+	interner_clear(&names->known);
+	free(names);
+}
+
+static struct module *module_of(struct site_names *names, struct binary *binary, int root)
+{
+	struct module *module = hash_map_get_pointer(&names->modules, (uintptr_t)binary);
+
+	if (module || !(module = calloc(1, sizeof(*module))))
+		return module;
+	if (!hash_map_put_pointer(&names->modules, (uintptr_t)binary, module)) {
+		free(module);
+		return NULL;
+	}
+	module->id = profile_writer_module(names->writer, binary->path, binary->build_id);
+	if (binary->elf)
+		module->debug = debug_file_new(names->loader, binary, root);
+	module->symbols = symbols_new(binary);
+	return module;
+}
+
+static void note_trouble(struct site_names *names, struct module *module,
+			 const struct debug_info *info, const char *path)
+{
+	int failure = debug_file_failure(module->debug);
+
+	module->noted = true;
+	if (debug_info_is_too_large(info))
+		profile_writer_note(names->writer,
+				    "%s has no lines or inlined frames: its DWARF would take the "
+				    "total, uncompressed, past %d GiB.",
+				    path_name(path), (int)(DWARF_MOST_INFLATED >> 30));
+	if (failure == -ELIBACC)
+		profile_writer_note(names->writer,
+				    "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 is not "
+				    "installed or has no folder for its cache.");
+	else if (failure)
+		profile_writer_note(names->writer,
+				    "Debug files could not be fetched from DEBUGINFOD_URLS: %s.",
+				    strerror(-failure));
+}
+
+/* Empties the source. `start` stands for a function with no name. */
+static uint32_t store(struct site_names *names, const struct module *module, const char *path,
+		      uint64_t start, bool hurried)
+{
+	const struct source *source = &names->source;
+	union {
+		struct site_name name;
+		uint32_t room[1 + SOURCE_MOST_FRAMES];
+	} made = { .name = { source->count, !source->frames[0].name, hurried } };
+	char address[NAME_MAX + 32];
+
+	snprintf(address, sizeof(address), "%.*s+0x%" PRIx64, NAME_MAX, path_name(path), start);
+	for (size_t i = 0; i < source->count; i++) {
+		const struct source_frame *frame = &source->frames[i];
+		const char *nameless = i ? "[inlined]" : address;
+
+		made.name.frames[i] = profile_writer_frame(
+			names->writer,
+			&(struct profile_frame){ i ? FRAME_INLINED : FRAME_NATIVE,
+						 frame->name ? frame->name : nameless, module->id,
+						 frame->file, frame->line });
+	}
+	source_clear(&names->source);
+	return interner_add(&names->known, &made,
+			    sizeof(made.name) + made.name.count * sizeof(uint32_t), NULL);
+}
+
+static uint32_t name_site(struct site_names *names, struct module *module, struct site *site)
+{
+	struct binary *binary = site->binary;
+	uint64_t address = 0, start = site->offset;
+	struct debug_info *info = NULL;
+	bool final = true;
+	char *symbol;
+	uint32_t id;
+
+	if (module->debug && binary_code_address(binary, site->offset, &address))
+		info = debug_file_get(module->debug, address, &final);
+	if (!final && (id = hash_map_get(&module->hurried, site->offset)))
+		return id;
+	if (info && final && !module->noted)
+		note_trouble(names, module, info, binary->path);
+	symbol = module->symbols ? symbols_find(module->symbols, site->offset, &start) : NULL;
+	if (info)
+		debug_info_find(info, address, symbol, &names->source);
+	else
+		names->source.frames[names->source.count++] =
+			(struct source_frame){ .name = symbol };
+	id = store(names, module, binary->path, start, !final);
+	if (final)
+		site->name = id;
+	else if (id)
+		hash_map_put(&module->hurried, site->offset, id);
+	return id;
+}
+
+const struct site_name *site_names_get(struct site_names *names, struct site *site, int root)
+{
+	uint32_t id = site->name;
+
+	if (!id) {
+		struct module *module = module_of(names, site->binary, root);
+
+		id = module ? name_site(names, module, site) : 0;
+	}
+	return id ? (const struct site_name *)interner_get(&names->known, id) : NULL;
+}
+
+void site_names_retire(struct site_names *names, struct binary *binary)
+{
+	struct module *module = hash_map_get_pointer(&names->modules, (uintptr_t)binary);
+	bool is_shared = module && module->debug;
+
+	if (binary->changed)
+		profile_writer_loss(names->writer, LOSS_FILE_CHANGED, 1);
+	if (is_shared && debug_file_is_fetching(module->debug))
+		profile_writer_note(
+			names->writer,
+			"The debug file of %s did not arrive in time. To have it cached, "
+			"run as root: debuginfod-find debuginfo %s",
+			path_name(binary->path), binary->build_id);
+	hash_map_remove(&names->modules, (uintptr_t)binary);
+	if (module)
+		free_module(module);
+	if (!is_shared)
+		binary_free(binary);
+}
