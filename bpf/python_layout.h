@@ -3,8 +3,11 @@
 
 #include <linux/types.h>
 
-/* Every field of a frame or code object that is read lies within this much of its start. */
-#define PYTHON_HEAD_MOST 256
+/* Every field of a thread state, frame or code object that is read lies within this much of its start. */
+#define PYTHON_HEAD_MOST 512
+
+/* From 3.14, the low bits of a frame's reference to its code are flags. */
+#define PYTHON_REFERENCE_FLAGS 3
 
 /* From 3.12, an owner from this up marks the frame that an evaluation keeps on the C stack. */
 #define PYTHON_FIRST_ENTRY_OWNER 3
@@ -19,7 +22,10 @@ struct python_layout {
 
 	/* The lists of interpreters, and of each one's thread states. */
 	__u16 runtime_interpreters, interpreter_next, interpreter_states;
+	__u16 state_size; /* enough for the fields below */
 	__u16 state_next;
+	__u16 state_id;	    /* higher for each new state; the newest is first in the list */
+	__u16 state_base;   /* from 3.15, what `state_frame` holds when there is no frame */
 	__u16 state_thread; /* what pthread_self returns there */
 	__u16 state_frame;  /* in 3.11 and 3.12 it leads to a record that has the frame... */
 	__u16 cframe_frame; /* ...here */

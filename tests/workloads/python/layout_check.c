@@ -5,6 +5,8 @@
 #define Py_BUILD_CORE 1
 #include <Python.h>
 
+#include <stddef.h>
+
 #include <frameobject.h>
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
@@ -60,6 +62,14 @@ static void check_threads(void)
 	EXPECT(layout.state_frame, offsetof(PyThreadState, frame));
 #endif
 #endif
+#if PY_MINOR_VERSION >= 15
+	EXPECT(layout.state_base, offsetof(PyThreadState, base_frame));
+#else
+	EXPECT(layout.state_base, 0);
+#endif
+	EXPECT(layout.state_id, offsetof(PyThreadState, id));
+	EXPECT(layout.state_size, END_OF(PyThreadState, id));
+	expect("state_fits", release->layout.state_size < PYTHON_HEAD_MOST, true);
 	EXPECT(layout.state_next, offsetof(PyThreadState, next));
 	EXPECT(layout.state_thread, offsetof(PyThreadState, thread_id));
 }
@@ -119,7 +129,7 @@ static void check_code(void)
 #else
 	EXPECT(layout.code_version, 0);
 #endif
-	expect("head_fits", release->layout.code_size <= PYTHON_HEAD_MOST, true);
+	expect("head_fits", release->layout.code_size < PYTHON_HEAD_MOST, true);
 }
 
 static unsigned state_bits(unsigned kind, unsigned compact, unsigned ascii)

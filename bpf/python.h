@@ -1,0 +1,142 @@
+/* Reads the running thread's Python frames, and sends them ahead of its snapshot. */
+#pragma once
+
+#include "bpf/python_code.h"
+#include "bpf/python_state.h"
+
+/* Two loops of so many steps. From 3.12, each frame may bring an entry frame with it. */
+#define PYTHON_FRAME_STEPS 46
+
+/* Where the frame is in its code. `position` is what the frame holds. */
+static __always_inline __s32 instruction_offset(const struct python_walk *walk, __u64 position,
+						__u32 copy)
+{
+	if (walk->layout.minor <= 10)
+		return (__s32)position * (walk->layout.minor == 9 ? 1 : 2);
+	if (copy)
+		return position - read_word(walk->code.copies + (1 + copy) * sizeof(__u64));
+	return position - walk->code.address - walk->layout.code_bytecode;
+}
+
+static __always_inline int end_walk(struct python_walk *walk, enum wire_python_end end)
+{
+	walk->stack.end = end;
+	return false;
+}
+
+/* Reads one frame. False once the walk has ended. */
+__noinline int python_frame_step(struct python_walk *walk)
+{
+	__u64 address, code, position, count;
+	struct wire_python_frame *frame;
+	__u32 copy;
+	__u8 mark;
+
+	if (!walk)
+		return false;
+	address = walk->frame;
+	if (!address)
+		return end_walk(walk, WIRE_PYTHON_WHOLE);
+	if (!read_head(walk, address, walk->layout.frame_size))
+		return end_walk(walk, WIRE_PYTHON_UNREADABLE);
+	walk->frame = HEAD(__u64, walk, frame_previous);
+	mark = walk->layout.frame_mark ? HEAD(__u8, walk, frame_mark) : true;
+	count = walk->stack.count;
+	if (walk->layout.minor >= 12 && mark >= PYTHON_FIRST_ENTRY_OWNER) {
+		frame = &walk->stack.frames[(count - 1) % WIRE_PYTHON_FRAMES];
+		if (count && !frame->entry)
+			frame->entry = address | 1;
+		return true;
+	}
+	if (count >= WIRE_PYTHON_FRAMES)
+		return end_walk(walk, WIRE_PYTHON_TOO_DEEP);
+
+	code = HEAD(__u64, walk, frame_code) & ~(__u64)PYTHON_REFERENCE_FLAGS;
+	position = HEAD(__u64, walk, frame_instruction);
+	copy = walk->layout.frame_copy ? HEAD(__u32, walk, frame_copy) : 0;
+	if (!code || (code != walk->code.address && !python_see_code(walk, code)))
+		return end_walk(walk, WIRE_PYTHON_UNREADABLE);
+	frame = &walk->stack.frames[count];
+	frame->code = walk->code.key;
+	frame->instruction = instruction_offset(walk, position, copy);
+	frame->entry = walk->layout.minor <= 11 && mark;
+	walk->stack.count = count + 1;
+	return true;
+}
+
+__noinline int python_frame_steps(struct python_walk *walk)
+{
+#pragma clang loop unroll(disable)
+	for (int i = 0; i < PYTHON_FRAME_STEPS; i++)
+		if (!python_frame_step(walk))
+			return false;
+	return true;
+}
+
+/* False if the ring had no room. */
+__noinline int python_send_frames(struct python_walk *walk)
+{
+	int rounds = 0;
+	__u64 count;
+
+	if (!walk)
+		return false;
+	walk->stack.count = walk->code.address = walk->code.file = 0;
+	walk->stack.end = WIRE_PYTHON_TOO_DEEP;
+#pragma clang loop unroll(disable)
+	while (rounds < PYTHON_FRAME_STEPS && python_frame_steps(walk))
+		rounds++;
+	count = walk->stack.count;
+	barrier_var(count);
+	if (count > WIRE_PYTHON_FRAMES)
+		count = WIRE_PYTHON_FRAMES;
+	return python_send(walk, &walk->stack.header, WIRE_PYTHON_STACK,
+			   __builtin_offsetof(struct wire_python_stack, frames) +
+				   count * sizeof(struct wire_python_frame));
+}
+
+static __always_inline struct python_walk *claim_workspace(enum wire_kind trigger)
+{
+	for (__u32 i = trigger != WIRE_SAMPLE; i < PYTHON_WORKSPACES; i++) {
+		__u32 key = i;
+		struct python_walk *walk = bpf_map_lookup_elem(&python_walks, &key);
+
+		if (walk && !__sync_lock_test_and_set(&walk->busy, true))
+			return walk;
+	}
+	return NULL;
+}
+
+/* For the current task. Returns the flags to give the snapshot. */
+__noinline int python_read(enum wire_kind trigger, __u32 pid, __u32 ring)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct wire_interpreter *interpreter = python_interpreter(task, pid);
+	struct wire_python_thread unknown = { 0 };
+	struct wire_thread *thread;
+	struct python_walk *walk;
+	__u32 key = task->pid;
+	int flags = WIRE_PYTHON_SOUGHT;
+
+	if (!interpreter)
+		return 0;
+	walk = claim_workspace(trigger);
+	if (!walk)
+		return flags | WIRE_PYTHON_NO_ROOM;
+	walk->ring = ring;
+	walk->layout = interpreter->layout;
+	walk->salt = mix(mix(task->group_leader->start_time, task->self_exec_id), pid);
+	walk->thread_pointer = MACHINE_THREAD_POINTER(task);
+	walk->frame = 0;
+	walk->stack.runtime = interpreter->base + interpreter->runtime;
+	walk->stack.trigger = trigger;
+	walk->stack.thread_key = key;
+
+	thread = bpf_map_lookup_elem(&threads, &key);
+	python_find_frame(walk, thread ? &thread->python : &unknown, task->start_time);
+	if (walk->frame)
+		flags |= python_send_frames(walk) ? WIRE_PYTHON_SENT : WIRE_PYTHON_NO_ROOM;
+	barrier();
+	walk->busy = false;
+	return flags;
+}

@@ -1,0 +1,166 @@
+/*
+ * Gives each code object a key, and sends its names and lines when it is first seen. The collector
+ * never reads the process, which may be gone by then.
+ */
+#pragma once
+
+#include "bpf/python_walk.h"
+
+#define PYTHON_LONGEST_STRING WIRE_PYTHON_PIECE
+
+/* The collector empties a slot when it wants the code again. */
+__u64 python_sent[WIRE_PYTHON_SLOTS];
+
+/* Reads the head of a string and what follows it, and sets the walk's span. False for no string. */
+__noinline int python_open_string(struct python_walk *walk, __u64 address)
+{
+	__u64 size, state, length, start;
+
+	if (!walk)
+		return false;
+	size = (walk->layout.string_data + PYTHON_TAIL) & (PYTHON_HEAD_MOST - 1);
+	if (bpf_probe_read_user(walk->string, size, (void *)address)) {
+		/* The next page is absent, so the string ends before it. */
+		size = -address & (MACHINE_PAGE - 1) & (PYTHON_HEAD_MOST - 1);
+		if (bpf_probe_read_user(walk->string, size, (void *)address))
+			return false;
+	}
+	state = FIELD(__u32, walk->string, walk->layout.string_state) >> walk->layout.string_shift;
+	length = FIELD(__u64, walk->string, walk->layout.object_length);
+	start = state & PYTHON_STRING_ASCII ? walk->layout.string_ascii_data
+					    : walk->layout.string_data;
+	walk->span.width = state & PYTHON_STRING_KIND;
+	walk->span.size = length * walk->span.width;
+	walk->span.data = state & PYTHON_STRING_COMPACT
+				  ? address + start
+				  : FIELD(__u64, walk->string, walk->layout.string_data);
+	return (1 << walk->span.width & (1 << 1 | 1 << 2 | 1 << 4)) && length <= 1 << 30;
+}
+
+/* Leaves a hash of the string's length and last bytes in `tail[0]`. */
+__noinline int python_hash_string(struct python_walk *walk, __u64 address)
+{
+	__u64 size, hash, start;
+	const char *bytes;
+
+	if (!walk || !python_open_string(walk, address))
+		return false;
+	hash = size = walk->span.size;
+	start = walk->span.data - address;
+	if (size <= PYTHON_TAIL && start <= PYTHON_TAIL) {
+		bytes = walk->string + (start & 0xff);
+	} else {
+		bytes = (const char *)walk->tail;
+		if (size > PYTHON_TAIL)
+			size = PYTHON_TAIL;
+		bpf_probe_read_user(walk->tail, size, (void *)walk->span.data + hash - size);
+	}
+	for (__u64 done = 0; done < PYTHON_TAIL && done < size; done += sizeof(__u64)) {
+		__u64 word = *(const __u64 *)(bytes + done);
+
+		if (size - done < sizeof(__u64))
+			word <<= 64 - (size - done) * 8;
+		hash = mix(hash, word);
+	}
+	walk->tail[0] = hash;
+	return true;
+}
+
+/* Sends the next piece of the walk's span. */
+__noinline int python_send_piece(struct python_walk *walk)
+{
+	struct wire_python_text *text;
+	__u64 size;
+
+	if (!walk)
+		return false;
+	text = &walk->text;
+	size = text->total - text->offset;
+	barrier_var(size);
+	if (size > WIRE_PYTHON_PIECE)
+		size = WIRE_PYTHON_PIECE;
+	text->size = size;
+	if (bpf_probe_read_user(text->bytes, size, (void *)walk->span.data + text->offset) ||
+	    !python_send(walk, &text->header, WIRE_PYTHON_TEXT,
+			 __builtin_offsetof(struct wire_python_text, bytes) + size))
+		return false;
+	text->offset += text->size;
+	return true;
+}
+
+static __always_inline bool send_span(struct python_walk *walk, enum wire_python_part part,
+				      __u64 most)
+{
+	walk->text.part = part;
+	walk->text.width = walk->span.width;
+	walk->text.offset = 0;
+	walk->text.total = walk->span.size < most ? walk->span.size : most;
+	return python_send_piece(walk);
+}
+
+/* The walk's head holds a code object. False if it proves to be something else. */
+__noinline int python_send_code(struct python_walk *walk)
+{
+	__u64 lines, key;
+
+	if (!walk || !python_open_string(walk, HEAD(__u64, walk, code_name)))
+		return false;
+	key = walk->text.code = walk->code.key;
+	walk->text.minor = walk->layout.minor;
+	walk->text.first_line = HEAD(__s32, walk, code_first_line);
+	if (!send_span(walk, WIRE_PYTHON_NAME, PYTHON_LONGEST_STRING) ||
+	    !python_open_string(walk, HEAD(__u64, walk, code_file)) ||
+	    !send_span(walk, WIRE_PYTHON_FILE, PYTHON_LONGEST_STRING))
+		return true;
+
+	lines = HEAD(__u64, walk, code_lines);
+	walk->span.data = lines + walk->layout.bytes_data;
+	if (bpf_probe_read_user(&walk->span.size, sizeof(walk->span.size),
+				(void *)lines + walk->layout.object_length) ||
+	    !send_span(walk, WIRE_PYTHON_LINES, WIRE_PYTHON_PIECES * WIRE_PYTHON_PIECE))
+		return true;
+#pragma clang loop unroll(disable)
+	for (int i = 1; i < WIRE_PYTHON_PIECES && walk->text.offset < walk->text.total; i++)
+		if (!python_send_piece(walk))
+			return true;
+	python_sent[key % WIRE_PYTHON_SLOTS] = key;
+	return true;
+}
+
+/*
+ * Before 3.12 nothing marks a code object as new. The allocator readily gives it, and its names, the
+ * addresses of the last one freed, so the names' own bytes must go into the key.
+ */
+static __always_inline bool mix_names(struct python_walk *walk, __u64 *key)
+{
+	__u64 file = HEAD(__u64, walk, code_file);
+
+	if (file != walk->code.file) {
+		if (!python_hash_string(walk, file))
+			return false;
+		walk->code.file = file;
+		walk->code.file_hash = walk->tail[0];
+	}
+	if (!python_hash_string(walk, HEAD(__u64, walk, code_name)))
+		return false;
+	*key = mix(mix(*key, walk->code.file_hash), walk->tail[0]);
+	return true;
+}
+
+/* Sets the walk's `code`. False if there is no code object at the address. */
+__noinline int python_see_code(struct python_walk *walk, __u64 address)
+{
+	__u64 key, version;
+
+	if (!walk || !read_head(walk, address, walk->layout.code_size))
+		return false;
+	version = walk->layout.code_version ? HEAD(__u32, walk, code_version) : 0;
+	key = mix(mix(walk->salt, address), version << 32 | HEAD(__u32, walk, code_first_line));
+	key = mix(mix(key, HEAD(__u64, walk, code_name)), HEAD(__u64, walk, code_lines));
+	if (!version && !mix_names(walk, &key))
+		return false;
+	walk->code.address = address;
+	walk->code.key = key;
+	walk->code.copies = HEAD(__u64, walk, code_copies);
+	return python_sent[key % WIRE_PYTHON_SLOTS] == key || python_send_code(walk);
+}

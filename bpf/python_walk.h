@@ -1,0 +1,71 @@
+/*
+ * The workspace of one reading of a Python stack.
+ *
+ * The functions that take it are global, and their loops keep their state in it. The verifier then
+ * checks each function once, however often it runs, and needs no bpf_loop (Linux 5.17).
+ */
+#pragma once
+
+#include "bpf/python_tasks.h"
+#include "bpf/rings.h"
+
+/* The timer has the first workspace. Probes can be preempted, so they take whichever is free. */
+#define PYTHON_WORKSPACES 3
+
+/* So much of the end of a name tells it from another that took its address. */
+#define PYTHON_TAIL 128
+
+struct python_walk {
+	__u32 busy, ring;
+	struct python_layout layout;
+	__u64 salt;
+	__u64 thread_pointer;
+
+	/* The search for the thread's state. */
+	__u64 interpreter, state;
+	__u64 idle_state;
+
+	__u64 frame; /* the next to be read */
+	struct {
+		__u64 address, key, copies;
+		__u64 file, file_hash;
+	} code; /* of the frame before */
+
+	char head[PYTHON_HEAD_MOST + sizeof(__u64)];
+	char string[PYTHON_HEAD_MOST + sizeof(__u64)];
+	struct {
+		__u64 data, size, width;
+	} span; /* of the latest string */
+	__u64 tail[PYTHON_TAIL / sizeof(__u64)];
+
+	struct wire_python_text text;
+	struct wire_python_stack stack;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, PYTHON_WORKSPACES);
+	__type(key, __u32);
+	__type(value, struct python_walk);
+} python_walks SEC(".maps");
+
+#define FIELD(type, bytes, offset) (*(type *)((bytes) + ((offset) & (PYTHON_HEAD_MOST - 1))))
+#define HEAD(type, walk, field) FIELD(type, (walk)->head, (walk)->layout.field)
+
+static __always_inline bool read_head(struct python_walk *walk, __u64 address, __u64 size)
+{
+	return !bpf_probe_read_user(walk->head, size & (PYTHON_HEAD_MOST - 1), (void *)address);
+}
+
+/* Leaves the last quarter of the ring alone, as whole snapshots do. */
+static __always_inline bool python_send(struct python_walk *walk, struct wire_header *header,
+					enum wire_kind kind, __u64 size)
+{
+	void *ring = sample_ring(walk->ring);
+
+	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > sample_ring_size / 4 * 3)
+		return false;
+	header->time_ns = bpf_ktime_get_ns();
+	header->kind = kind;
+	return !bpf_ringbuf_output(ring, header, size, BPF_RB_NO_WAKEUP);
+}
