@@ -1,6 +1,7 @@
 /* Keeps the task maps true through fork, exec, exit and rename, and tells the collector. */
 #pragma once
 
+#include "bpf/python_tasks.h"
 #include "bpf/rings.h"
 
 static __always_inline void *reserve_task_event(__u64 size)
@@ -73,6 +74,7 @@ int on_fork(__u64 *arguments)
 	if (sp == user_stack_pointer(parent))
 		sp = parent_pid ? known_stack_top(parent) : 0;
 	remember_thread(child, sp);
+	python_fork(child, pid, parent_pid);
 
 	record = reserve_task_event(sizeof(*record));
 	if (!record)
@@ -91,6 +93,8 @@ int on_exec(__u64 *arguments)
 	__u32 *scope = bpf_map_lookup_elem(&processes, &pid);
 	__u64 size = task->mm->arg_end - task->mm->arg_start;
 	struct wire_exec *record;
+	__u64 program;
+	bool is_new;
 
 	if (scope)
 		*scope = WIRE_SCOPE_NOW;
@@ -99,18 +103,27 @@ int on_exec(__u64 *arguments)
 	/* A thread that was not the leader has just taken over the leader's ID. */
 	bpf_map_delete_elem(&threads, &old_key);
 	remember_thread(task, task->mm->start_stack);
+	program = program_key(task);
+	is_new = python_exec(task, pid, program);
 
 	record = reserve_task_event(sizeof(*record));
 	if (!record)
 		return 0;
 	stamp(&record->header, WIRE_EXEC, task, pid);
+	record->program = program;
+	record->start_code = task->mm->start_code;
+	record->is_new = is_new;
 	barrier_var(size);
 	if (size > WIRE_COMMAND_SIZE)
 		size = WIRE_COMMAND_SIZE;
 	record->command_size = size;
 	if (bpf_probe_read_user(record->command, size, (void *)task->mm->arg_start))
 		record->command_size = 0;
-	submit_task_event(record);
+	/* It may be an interpreter, whose frames cannot be read until the collector has seen it. */
+	if (is_new)
+		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	else
+		submit_task_event(record);
 	return 0;
 }
 
@@ -128,6 +141,7 @@ int on_exit(void)
 	if (last_thread) {
 		exiting[pid % EXITING_SLOTS] = task->group_leader->start_time;
 		bpf_map_delete_elem(&processes, &pid);
+		python_exit(pid);
 	}
 
 	record = reserve_task_event(sizeof(*record));

@@ -128,8 +128,8 @@ __noinline int python_send_code(struct python_walk *walk)
 }
 
 /*
- * Before 3.12 nothing marks a code object as new. The allocator readily gives it, and its names, the
- * addresses of the last one freed, so the names' own bytes must go into the key.
+ * Before 3.12 nothing marks a code object as new. The allocator readily gives it, and its names,
+ * the addresses of the last one freed, so the names' own bytes must go into the key.
  */
 static __always_inline bool mix_names(struct python_walk *walk, __u64 *key)
 {

@@ -1,9 +1,11 @@
-/* Where one build of CPython keeps what a stack is read from. All offsets and sizes are in bytes. */
+/* Where one build of CPython keeps what a stack is read from. All offsets and sizes are in bytes.
+ */
 #pragma once
 
 #include <linux/types.h>
 
-/* Every field of a thread state, frame or code object that is read lies within this much of its start. */
+/* Every field of a thread state, frame or code object that is read lies within this much of its
+ * start. */
 #define PYTHON_HEAD_MOST 512
 
 /* From 3.14, the low bits of a frame's reference to its code are flags. */
@@ -34,7 +36,7 @@ struct python_layout {
 	__u16 frame_previous, frame_code;
 	__u16 frame_instruction; /* a pointer from 3.11; before, a 32-bit index */
 	__u16 frame_mark;	 /* a byte: `is_entry` in 3.11, then `owner` */
-	__u16 frame_copy;	 /* 32 bits: which copy of the bytecode it runs; 0 if there is one */
+	__u16 frame_copy; /* 32 bits: which copy of the bytecode it runs; 0 if there is one */
 
 	__u16 code_size; /* enough for the fields below, but for the bytecode */
 	__u16 code_name, code_file, code_lines, code_first_line;

@@ -95,8 +95,9 @@ __noinline int python_find_frame(struct python_walk *walk, struct wire_python_th
 
 	known->interpreter = read_word(newest + walk->layout.interpreter_next) ? 0 : newest;
 	known->state = walk->frame ? walk->state : walk->idle_state;
-	known->newest_id = !walk->interpreter && bpf_ktime_get_ns() - start_ns > PYTHON_YOUNG_THREAD_NS
-				   ? newest_id
-				   : 0;
+	known->newest_id =
+		!walk->interpreter && bpf_ktime_get_ns() - start_ns > PYTHON_YOUNG_THREAD_NS
+			? newest_id
+			: 0;
 	return 0;
 }

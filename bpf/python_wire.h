@@ -32,8 +32,8 @@ struct wire_python_frame {
 	__u64 code;	   /* the key of its code object */
 	__s32 instruction; /* the offset in its bytecode; negative before the first */
 	/*
-	 * Not 0 if an evaluation began with this frame. From 3.12, the low bits of an address in that
-	 * evaluation's native frame.
+	 * Not 0 if an evaluation began with this frame. From 3.12, the low bits of an address in
+	 * that evaluation's native frame.
 	 */
 	__u32 entry;
 };

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bpf/goroutine.h"
+#include "bpf/python.h"
 #include "bpf/rings.h"
 
 /* A stack pointer further than this from a stack's top is on some other stack. */
@@ -243,9 +244,11 @@ static __always_inline bool take_snapshot(void *context, struct plan *plan)
 	if (!(task->flags & PF_KTHREAD) && task->mm->end_code)
 		bpf_probe_read_kernel(&plan->registers, sizeof(plan->registers),
 				      (void *)bpf_task_pt_regs(task));
-	if (plan->registers.ip)
+	if (plan->registers.ip) {
 		plan_stack(plan, task);
-	else
+		plan->flags |= python_read(plan->kind, plan->pid, plan->ring);
+	} else {
 		plan->flags |= WIRE_NO_USER;
+	}
 	return send_fitting(context, plan) || send_shrunk(plan);
 }

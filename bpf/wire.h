@@ -19,6 +19,9 @@ enum wire_kind {
 	WIRE_EXIT,   /* struct wire_exit */
 	WIRE_RENAME, /* struct wire_rename */
 	WIRE_BATCH,  /* struct wire_batch */
+
+	WIRE_PYTHON_STACK, /* struct wire_python_stack */
+	WIRE_PYTHON_TEXT,  /* struct wire_python_text */
 };
 
 /* Who a record is about, by the kernel's word. IDs are the collector's namespace's. */
@@ -51,6 +54,11 @@ enum wire_snapshot_flag {
 	WIRE_NO_GOROUTINE = 1 << 4,
 	/* The second span starts WIRE_SWITCH_FRAME below a goroutine's saved stack pointer. */
 	WIRE_SWITCHED = 1 << 5,
+	/* The process was known to run Python; the thread had frames, and they came before this. */
+	WIRE_PYTHON_SOUGHT = 1 << 6,
+	WIRE_PYTHON_SENT = 1 << 7,
+	/* They found no room in the ring, or no workspace. */
+	WIRE_PYTHON_NO_ROOM = 1 << 8,
 };
 
 /* A copy of user memory. */
@@ -83,6 +91,9 @@ struct wire_fork {
 
 struct wire_exec {
 	struct wire_header header;
+	__u64 program; /* stands for its file */
+	__u64 start_code;
+	__u32 is_new; /* no process in scope has lately run this program */
 	__u32 command_size;
 	char command[WIRE_COMMAND_SIZE]; /* arguments, each ended by a NUL */
 };
@@ -108,10 +119,18 @@ enum wire_scope {
 	WIRE_SCOPE_AFTER_EXEC, /* the command, while it still runs our code */
 };
 
+/* What the last search of the interpreter's thread states found. */
+struct wire_python_thread {
+	__u64 interpreter; /* 0 if there were several */
+	__u64 state;
+	__u64 newest_id; /* of the states, if the thread had frames in none of them */
+};
+
 /* The value of the map of threads, whose key is the ID in the outermost namespace. */
 struct wire_thread {
 	__u64 stack_top; /* 0 until it is learned */
 	__u64 exec_id;
+	struct wire_python_thread python;
 };
 
 enum wire_counter {

@@ -23,8 +23,24 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct super_block {
+	__u32 s_dev;
+};
+
+struct inode {
+	struct super_block *i_sb;
+	unsigned long i_ino;
+	long long i_size;
+	__u32 i_generation;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
 struct mm_struct {
-	unsigned long end_code, start_stack, arg_start, arg_end;
+	struct file *exe_file;
+	unsigned long start_code, end_code, start_stack, arg_start, arg_end;
 };
 
 struct signal_struct {

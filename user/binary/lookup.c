@@ -115,7 +115,8 @@ static bool search(Elf *elf, const char *name, GElf_Sym *symbol)
 	Elf_Data *hashes = find_data(elf, SHT_GNU_HASH, &header);
 
 	if (open_table(elf, SHT_DYNSYM, &table) &&
-	    (hashes ? search_hashed(&table, hashes, name, symbol) : search_all(&table, name, symbol)))
+	    (hashes ? search_hashed(&table, hashes, name, symbol)
+		    : search_all(&table, name, symbol)))
 		return true;
 	return read_links(elf, NULL).is_program && open_table(elf, SHT_SYMTAB, &table) &&
 	       search_all(&table, name, symbol);

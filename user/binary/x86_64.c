@@ -42,3 +42,14 @@ bool instruction_is_signal_return(const uint8_t *code)
 
 	return memcmp(code, wide, sizeof(wide)) == 0 || memcmp(code, narrow, sizeof(narrow)) == 0;
 }
+
+uint64_t instruction_far_jump_target(const uint8_t *code, uint64_t address)
+{
+	size_t length = code[0] == 0xe9 ? 5 : 6;
+	int32_t distance;
+
+	if (code[0] != 0xe9 && (code[0] != 0x0f || code[1] >> 4 != 8))
+		return 0;
+	memcpy(&distance, code + length - sizeof(distance), sizeof(distance));
+	return address + length + distance;
+}

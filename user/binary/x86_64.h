@@ -22,6 +22,7 @@ enum {
 	LONGEST_CALL = 7,
 	CALL_ALIGNMENT = 16, /* of the stack pointer */
 	SIGNAL_RETURN_LENGTH = 9,
+	LONGEST_FAR_JUMP = 6,
 };
 
 static const uint8_t callee_saved[CALLEE_SAVED] = { REGISTER_BX, REGISTER_FP, 12, 13, 14, 15 };
@@ -46,3 +47,9 @@ enum call_kind {
  * A direct call's target is `distance` bytes from `end`.
  */
 enum call_kind instruction_call_before(const uint8_t *end, int32_t *distance);
+
+/*
+ * Where `code` leads if it starts a jump with a 32-bit distance, conditional or not; or else 0. It
+ * has LONGEST_FAR_JUMP readable bytes, and lies at `address`.
+ */
+uint64_t instruction_far_jump_target(const uint8_t *code, uint64_t address);

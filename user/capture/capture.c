@@ -316,10 +316,16 @@ uint64_t capture_counter(const struct capture *capture, enum wire_counter counte
 void capture_learn_stack_top(struct capture *capture, const struct wire_snapshot *snapshot,
 			     uint64_t stack_top)
 {
-	struct wire_thread thread = { stack_top, snapshot->header.task.exec_id };
+	struct wire_thread thread = { .stack_top = stack_top,
+				      .exec_id = snapshot->header.task.exec_id };
 
 	bpf_map_update_elem(bpf_map__fd(capture->programs->maps.threads), &snapshot->thread_key,
 			    &thread, BPF_EXIST);
+}
+
+struct programs *capture_programs(const struct capture *capture)
+{
+	return capture->programs;
 }
 
 /* libbpf loads an object only once, so these come from a second copy that shares the maps. */

@@ -137,9 +137,10 @@ static void report_costs(const struct collector_job *job, const struct recorder 
 	struct recorder_progress end = recorder_progress(recorder);
 
 	report(job, COLLECTOR_WARNING,
-	       "BPF took %.0f ns a sample, for %.0f bytes of stack. "
+	       "BPF took %.0f ns a sample, for %.0f bytes of stack and %.1f Python frames. "
 	       "Unwinding with cached rules took %.1f ns a frame, over %" PRIu64 " frames.",
 	       ratio(end.timed_ns, end.timed_samples), ratio(end.timed_bytes, end.timed_samples),
+	       ratio(end.counts.python_frames, end.counts.samples),
 	       ratio(end.counts.warm_ns, end.counts.warm_frames), end.counts.warm_frames);
 }
 

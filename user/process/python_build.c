@@ -46,13 +46,19 @@ static unsigned read_version(struct python_build *build)
 			: has(build->binary, "PyFrame_GetCode")	 ? 9
 								 : 8;
 		snprintf(build->version, sizeof(build->version),
-			 minor == 8 ? "3.%u or older" : minor ? "3.%u" : "of an unknown version", minor);
+			 minor == 8 ? "3.%u or older"
+			 : minor    ? "3.%u"
+				    : "of an unknown version",
+			 minor);
 		return minor;
 	}
 	minor = number >> 16 & 0xff;
 	level = number >> 4 & 0xf;
 	snprintf(build->version, sizeof(build->version), "%u.%u%s", (unsigned)(number >> 24 & 0xff),
-		 minor, level == LEVEL_ALPHA ? " alpha" : level == LEVEL_BETA ? " beta" : "");
+		 minor,
+		 level == LEVEL_ALPHA  ? " alpha"
+		 : level == LEVEL_BETA ? " beta"
+				       : "");
 	return number >> 24 == 3 && level >= LEVEL_CANDIDATE ? minor : 0;
 }
 
@@ -82,13 +88,12 @@ static bool read_layout(struct python_build *build, unsigned minor, uint64_t run
 	if (!release)
 		return false;
 	*layout = release->layout;
-	return !cookie ||
-	       (read_published(binary, runtime + release->published.runtime_interpreters,
-			       &layout->runtime_interpreters) &&
-		read_published(binary, runtime + release->published.interpreter_next,
-			       &layout->interpreter_next) &&
-		read_published(binary, runtime + release->published.interpreter_states,
-			       &layout->interpreter_states));
+	return !cookie || (read_published(binary, runtime + release->published.runtime_interpreters,
+					  &layout->runtime_interpreters) &&
+			   read_published(binary, runtime + release->published.interpreter_next,
+					  &layout->interpreter_next) &&
+			   read_published(binary, runtime + release->published.interpreter_states,
+					  &layout->interpreter_states));
 }
 
 bool python_build_read(struct binary *binary, struct python_build *build)
@@ -104,7 +109,8 @@ bool python_build_read(struct binary *binary, struct python_build *build)
 	minor = read_version(build);
 	/* Until 3.13 that option lengthened the head of every object. */
 	if (minor < 13 && has(binary, "_Py_ForgetReference"))
-		snprintf(strchr(build->version, '\0'), sizeof(" with Py_TRACE_REFS"), " with Py_TRACE_REFS");
+		snprintf(strchr(build->version, '\0'), sizeof(" with Py_TRACE_REFS"),
+			 " with Py_TRACE_REFS");
 	else if (lookup_symbol(binary, "_PyRuntime", &runtime) &&
 		 lookup_symbol(binary, "_PyEval_EvalFrameDefault", &build->evaluator[0]) &&
 		 read_layout(build, minor, runtime.address))
@@ -118,12 +124,12 @@ static void count_jumps(const uint8_t *code, const struct lookup_symbol *from,
 {
 	for (size_t i = 0; i + LONGEST_FAR_JUMP <= from->size; i++) {
 		uint64_t target = instruction_far_jump_target(code + i, from->address + i);
-		const struct range *function =
-			target && target - from->address >= from->size
-				? ranges_before(functions, target)
-				: NULL;
+		const struct range *function = target && target - from->address >= from->size
+						       ? ranges_before(functions, target)
+						       : NULL;
 
-		if (function && target != function->start && target - function->start < function->size)
+		if (function && target != function->start &&
+		    target - function->start < function->size)
 			functions->list.items[function - functions->list.items].value++;
 	}
 }

@@ -34,6 +34,8 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				  "stacks were cut at unwind information that led nowhere" },
 	[LOSS_STACK_32_BIT] = { LOST_STACKS, "stack_32_bit",
 				"stacks were of 32-bit code, which is not unwound" },
+	[LOSS_STACK_PYTHON_TOO_DEEP] = { LOST_STACKS, "stack_python_too_deep",
+					 "stacks were cut at 1,024 Python frames" },
 
 	[LOSS_NAME_NO_SYMBOL] = { LOST_NAMES, "name_no_symbol",
 				  "frames have no symbol in their file" },
@@ -47,6 +49,23 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				"lack a name, a line or inlined calls" },
 	[LOSS_NAME_INLINED] = { LOST_NAMES, "name_inlined",
 				"inlined frames were left out of stacks of over 16,384 frames" },
+
+	[LOSS_PYTHON_EARLY] = { LOST_PYTHON, "python_early",
+				"stacks were taken before their interpreter was found, and lack "
+				"Python frames" },
+	[LOSS_PYTHON_NO_ROOM] = { LOST_PYTHON, "python_no_room",
+				  "stacks found no room for their Python frames; lower -F or raise "
+				  "--buffer-size" },
+	[LOSS_PYTHON_NO_STATE] = { LOST_PYTHON, "python_no_state",
+				   "stacks were inside the interpreter while it listed no frame "
+				   "for their thread" },
+	[LOSS_PYTHON_UNREADABLE] = { LOST_PYTHON, "python_unreadable",
+				     "stacks were taken while their chain of Python frames was "
+				     "broken, and lack the outer ones" },
+	[LOSS_PYTHON_NAME] = { LOST_PYTHON, "python_name",
+			       "Python frames have no name, which could not be read or sent" },
+	[LOSS_PYTHON_LINE] = { LOST_PYTHON, "python_line",
+			       "Python frames have no line, which could not be read or sent" },
 
 	[LOSS_TASK_EVENT] = { LOST_TRACKING, "task_event",
 			      "forks, execs, exits or renames were missed: the ring was full" },

@@ -7,6 +7,7 @@ enum loss_kind {
 	LOST_NAMES,    /* in the totals, shown as addresses */
 	LOST_TRACKING, /* knowledge of processes and their mappings */
 	LOST_GPU,
+	LOST_PYTHON, /* in the totals, with less of Python than the thread had */
 };
 
 enum loss_cause {
@@ -26,6 +27,7 @@ enum loss_cause {
 	LOSS_STACK_NO_RULE,
 	LOSS_STACK_BAD_RULE,
 	LOSS_STACK_32_BIT,
+	LOSS_STACK_PYTHON_TOO_DEEP,
 
 	LOSS_NAME_NO_SYMBOL,
 	LOSS_NAME_NO_FILE,
@@ -33,6 +35,13 @@ enum loss_cause {
 	LOSS_NAME_JIT,
 	LOSS_NAME_HURRIED,
 	LOSS_NAME_INLINED,
+
+	LOSS_PYTHON_EARLY,
+	LOSS_PYTHON_NO_ROOM,
+	LOSS_PYTHON_NO_STATE,
+	LOSS_PYTHON_UNREADABLE,
+	LOSS_PYTHON_NAME,
+	LOSS_PYTHON_LINE,
 
 	LOSS_TASK_EVENT,
 	LOSS_TASK_MAP_FULL,

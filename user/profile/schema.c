@@ -75,6 +75,8 @@ const char *schema_loss_kind(enum loss_kind kind)
 		return "tracking";
 	case LOST_GPU:
 		return "gpu";
+	case LOST_PYTHON:
+		return "python";
 	}
 	return "other";
 }

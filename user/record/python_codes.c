@@ -44,7 +44,9 @@ struct python_codes *python_codes_new(struct outbox *outbox,
 	struct python_codes *codes = malloc(sizeof(*codes));
 
 	if (codes)
-		*codes = (struct python_codes){ .outbox = outbox, .forget = forget, .context = context };
+		*codes = (struct python_codes){ .outbox = outbox,
+						.forget = forget,
+						.context = context };
 	return codes;
 }
 
@@ -61,7 +63,8 @@ static void code_free(void *pointer)
 
 static bool release(struct python_codes *codes, struct code *code)
 {
-	struct free_message *message = outbox_add(codes->outbox, MESSAGE_FREE, NULL, sizeof(*message));
+	struct free_message *message =
+		outbox_add(codes->outbox, MESSAGE_FREE, NULL, sizeof(*message));
 
 	if (!message)
 		return false;
@@ -135,7 +138,8 @@ static void add_lines(struct python_codes *codes, struct code *code,
 	code->lines.first_line = text->first_line;
 	if (!python_lines_decode(&code->lines, text->minor, table, code->table_size))
 		code->lines.list.count = 0;
-	charge(codes, code, code->lines.list.capacity * sizeof(struct python_line) - code->table_size);
+	charge(codes, code,
+	       code->lines.list.capacity * sizeof(struct python_line) - code->table_size);
 	free(table);
 	code->table = NULL;
 }

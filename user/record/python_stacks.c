@@ -67,7 +67,8 @@ static struct wire_python_stack *take(struct python_stacks *stacks, uint64_t key
 
 void python_stacks_add(struct python_stacks *stacks, const struct wire_python_stack *stack)
 {
-	size_t size = offsetof(struct wire_python_stack, frames) + stack->count * sizeof(stack->frames[0]);
+	size_t size = offsetof(struct wire_python_stack, frames) +
+		      stack->count * sizeof(stack->frames[0]);
 	uint64_t key = key_of(stack->trigger, stack->thread_key);
 	void *copy = malloc(size);
 
@@ -110,10 +111,14 @@ size_t python_stacks_merge(struct python_stacks *stacks, struct process *process
 {
 	uint32_t flags = snapshot->flags;
 	AUTO_FREE struct wire_python_stack *taken =
-		flags & WIRE_PYTHON_SENT ? take(stacks, key_of(snapshot->header.kind, snapshot->thread_key)) : NULL;
+		flags & WIRE_PYTHON_SENT
+			? take(stacks, key_of(snapshot->header.kind, snapshot->thread_key))
+			: NULL;
 	const struct wire_python_stack *sent = taken;
 	struct python_place place = python_watch_find(stacks->watch, process);
-	struct python_stack stack = { .frames = stacks->frames, .evaluates = evaluates, .context = place.build };
+	struct python_stack stack = { .frames = stacks->frames,
+				      .evaluates = evaluates,
+				      .context = place.build };
 	size_t bare;
 
 	if (!place.build || (flags & WIRE_NO_USER))
@@ -145,7 +150,8 @@ void python_stacks_expire(struct python_stacks *stacks)
 	hash_map_for_each(&stacks->waiting, slot) {
 		const struct wire_header *header = slot->pointer;
 
-		if (header->time_ns + WAIT_MOST_NS < stacks->outbox->time_ns && !array_push(&old, slot->key))
+		if (header->time_ns + WAIT_MOST_NS < stacks->outbox->time_ns &&
+		    !array_push(&old, slot->key))
 			break;
 	}
 	for (size_t i = 0; i < old.count; i++)

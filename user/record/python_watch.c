@@ -64,7 +64,9 @@ static struct image *image_of(struct python_watch *watch, const struct process *
 {
 	struct image *image = hash_map_get_pointer(&watch->images, (uintptr_t)process);
 
-	return image ? image : add_copy(watch, &watch->images, process, &(struct image){ 0 }, sizeof(*image));
+	return image ? image
+		     : add_copy(watch, &watch->images, process, &(struct image){ 0 },
+				sizeof(*image));
 }
 
 static void note_unreadable(struct python_watch *watch, const struct python_build *build)
@@ -72,11 +74,12 @@ static void note_unreadable(struct python_watch *watch, const struct python_buil
 	uint64_t key = hash_bytes(build->version, strlen(build->version), 0);
 
 	if (!hash_map_get(&watch->noted, key) && hash_map_put(&watch->noted, key, true))
-		outbox_warn(watch->outbox,
-			    "%s is Python %s, so its stacks show native frames only. Python frames are "
-			    "read from the releases of CPython 3.%d to 3.%d.",
-			    build->binary->path, build->version, PYTHON_OLDEST_MINOR,
-			    PYTHON_NEWEST_MINOR);
+		outbox_warn(
+			watch->outbox,
+			"%s is Python %s, so its stacks show native frames only. Python frames are "
+			"read from the releases of CPython 3.%d to 3.%d.",
+			build->binary->path, build->version, PYTHON_OLDEST_MINOR,
+			PYTHON_NEWEST_MINOR);
 }
 
 static struct python_build *examine(struct python_watch *watch, struct binary *binary)
@@ -109,7 +112,8 @@ static bool find_base(const struct mapping *mapping, uint64_t *base)
 
 		if (segment->executable && segment->offset + segment->size > mapping->offset &&
 		    segment->offset < mapping->offset + (mapping->end - mapping->start)) {
-			*base = mapping->start - mapping->offset + segment->offset - segment->address;
+			*base = mapping->start - mapping->offset + segment->offset -
+				segment->address;
 			return true;
 		}
 	}
@@ -117,7 +121,8 @@ static bool find_base(const struct mapping *mapping, uint64_t *base)
 }
 
 /* An extension may bring libpython into a program that has its own copy. The program's runs. */
-static struct python_place find_place(const struct python_watch *watch, const struct process *process)
+static struct python_place find_place(const struct python_watch *watch,
+				      const struct process *process)
 {
 	struct python_place place = { 0 };
 
@@ -157,7 +162,8 @@ static void describe_program(struct python_watch *watch, const struct process *p
 static void tell(struct python_watch *watch, const struct process *process, struct image *image)
 {
 	const struct python_build *build = image->place.build;
-	struct wire_interpreter entry = { .start_stack = process->start_stack, .base = image->place.base };
+	struct wire_interpreter entry = { .start_stack = process->start_stack,
+					  .base = image->place.base };
 
 	if (!build || process->in_exec)
 		return;

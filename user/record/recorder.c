@@ -195,7 +195,10 @@ static uint64_t drain(struct recorder *recorder)
 
 	if (recorder->scanning)
 		recorder->scanning = process_table_scan(tracker_table(recorder->tracker), SCAN_NS);
-	recorder->drain_ns = now_ns + (whole && !recorder->scanning ? DRAIN_EVERY_NS : RETRY_NS);
+	if (!whole || recorder->scanning || tracker_is_hurried(recorder->tracker))
+		recorder->drain_ns = now_ns + RETRY_NS;
+	else
+		recorder->drain_ns = now_ns + DRAIN_EVERY_NS;
 	return now_ns;
 }
 

@@ -1,11 +1,14 @@
 #include "record/tracker.h"
 
 #include "base/clock.h"
+#include "record/python_stacks.h"
 
 struct tracker {
 	struct capture *capture;
 	struct outbox *outbox;
 	struct gpu_watch *gpu;
+	struct python_watch *python;
+	struct python_stacks *python_stacks;
 	struct process_table *table;
 	struct process_context *context;
 	bool timed, samples_self;
@@ -30,6 +33,7 @@ static void file_seen(void *owner, struct process *process, struct mapping *mapp
 
 	if (tracker->gpu)
 		gpu_watch_see_file(tracker->gpu, process, mapping);
+	python_watch_see_file(tracker->python, process, mapping);
 }
 
 static void ended(void *owner, struct process *process)
@@ -46,6 +50,7 @@ static void forgotten(void *owner, struct process *process)
 	struct forget_message *message;
 
 	ended(tracker, process);
+	python_watch_forget_process(tracker->python, process);
 	if (process->observer &&
 	    (message = outbox_add(tracker->outbox, MESSAGE_FORGET, process, sizeof(*message))))
 		message->exited = process->ended;
@@ -57,6 +62,7 @@ static void retire(void *owner, struct binary *binary)
 	struct retire_message *message =
 		outbox_add(tracker->outbox, MESSAGE_RETIRE, NULL, sizeof(*message));
 
+	python_watch_forget_binary(tracker->python, binary);
 	if (message)
 		message->binary = binary;
 }
@@ -78,11 +84,14 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 	tracker->gpu = gpu;
 	tracker->timed = options->timed;
 	tracker->samples_self = !options->own_pids[0];
-	tracker->table = process_table_new(
-		&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker },
-		options->all);
+	tracker->python = python_watch_new(capture, outbox);
+	tracker->python_stacks = python_stacks_new(capture, outbox, tracker->python);
+	if (tracker->python && tracker->python_stacks)
+		tracker->table = process_table_new(
+			&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker },
+			options->all);
 	if (!tracker->table) {
-		free(tracker);
+		tracker_free(tracker);
 		return NULL;
 	}
 	tracker->context = process_table_context(tracker->table);
@@ -92,8 +101,11 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 
 void tracker_free(struct tracker *tracker)
 {
-	if (tracker)
-		process_table_free(tracker->table);
+	if (!tracker)
+		return;
+	process_table_free(tracker->table);
+	python_stacks_free(tracker->python_stacks);
+	python_watch_free(tracker->python);
 	free(tracker);
 }
 
@@ -105,6 +117,11 @@ struct process_table *tracker_table(const struct tracker *tracker)
 const struct tracker_counts *tracker_counts(const struct tracker *tracker)
 {
 	return &tracker->counts;
+}
+
+bool tracker_is_hurried(const struct tracker *tracker)
+{
+	return python_watch_is_expecting(tracker->python);
 }
 
 static bool find_code(void *context, uint64_t address, struct unwind_code *code)
@@ -183,6 +200,8 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 			process = process->earlier;
 	} else {
 		walk_stack(tracker, process, snapshot);
+		tracker->counts.python_frames += python_stacks_merge(
+			tracker->python_stacks, process, snapshot, &tracker->walk);
 	}
 	send_stack(tracker, process, snapshot);
 }
@@ -199,6 +218,16 @@ static void handle_batch(struct tracker *tracker, const struct wire_batch *batch
 		return;
 	message->size = batch->size;
 	memcpy(message->bytes, batch->bytes, batch->size);
+}
+
+static void handle_exec(struct tracker *tracker, const struct wire_exec *record)
+{
+	struct process *process;
+
+	process_table_end_exec(tracker->table, record);
+	process = process_table_get(tracker->table, &record->header.task);
+	if (process)
+		python_watch_see_exec(tracker->python, process, record);
 }
 
 static void see_thread(struct tracker *tracker, enum message_kind kind,
@@ -222,12 +251,18 @@ static void handle_record(struct tracker *tracker, const struct wire_header *hea
 	case WIRE_BATCH:
 		handle_batch(tracker, record);
 		break;
+	case WIRE_PYTHON_STACK:
+		python_stacks_add(tracker->python_stacks, record);
+		break;
+	case WIRE_PYTHON_TEXT:
+		python_stacks_add_text(tracker->python_stacks, record);
+		break;
 	case WIRE_FORK:
 		process_table_fork(tracker->table, record);
 		see_thread(tracker, MESSAGE_THREAD, &header->task);
 		break;
 	case WIRE_EXEC:
-		process_table_end_exec(tracker->table, record);
+		handle_exec(tracker, record);
 		break;
 	case WIRE_RENAME:
 		see_thread(tracker, MESSAGE_THREAD, &header->task);
@@ -290,6 +325,7 @@ bool tracker_drain(struct tracker *tracker, uint64_t time_ns)
 	if (tracker->gpu)
 		gpu_watch_settle(tracker->gpu);
 	process_table_expire(tracker->table);
+	python_stacks_expire(tracker->python_stacks);
 	return true;
 }
 

@@ -7,7 +7,7 @@
 struct tracker;
 
 struct tracker_counts {
-	uint64_t samples;
+	uint64_t samples, python_frames;
 	/* Of the walks that found every rule cached. Counted only when they are timed. */
 	uint64_t warm_frames, warm_ns;
 };
@@ -22,6 +22,9 @@ const struct tracker_counts *tracker_counts(const struct tracker *tracker);
 
 /* Handles everything up to `time_ns`. False if it should be tried again shortly. */
 bool tracker_drain(struct tracker *tracker, uint64_t time_ns);
+
+/* Whether something is about to happen that should be handled within a millisecond. */
+bool tracker_is_hurried(const struct tracker *tracker);
 
 /* Moves into the outbox the losses that the kernel and the lower layers have counted. */
 void tracker_collect_losses(struct tracker *tracker);

@@ -4,14 +4,16 @@
 #include "bpf/python_wire.h"
 
 enum {
-	/* An evaluation that is starting or ending calls little: a hook, or the freeing of a frame. */
+	/* An evaluation that is starting or ending calls little: a hook, or the freeing of a frame.
+	 */
 	MOST_FRAMES_IN_TRANSIT = 2
 };
 
 struct merge {
 	const struct python_stack *stack;
 	struct unwind_result *walk;
-	/* For each Python frame, the native frame that it replaces, or the walk's count for none. */
+	/* For each Python frame, the native frame that it replaces, or the walk's count for none.
+	 */
 	uint16_t places[WIRE_PYTHON_FRAMES];
 };
 

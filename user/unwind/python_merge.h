@@ -1,4 +1,5 @@
-/* Puts a thread's Python frames among its native ones, in place of the evaluations that run them. */
+/* Puts a thread's Python frames among its native ones, in place of the evaluations that run them.
+ */
 #pragma once
 
 #include "unwind/unwind.h"

@@ -6,7 +6,8 @@ enum {
 	CODE_UNIT = 2,
 	NO_LINE_3_10 = -128,
 
-	/* The forms of an entry from 3.11. Those below these keep the line, and have one more byte. */
+	/* The forms of an entry from 3.11. Those below these keep the line, and have one more byte.
+	 */
 	FORM_ONE_LINE = 10, /* up to 12: the form gives the step, and two bytes the columns */
 	FORM_NO_COLUMNS = 13,
 	FORM_LONG = 14,
@@ -51,7 +52,8 @@ char *python_text_decode(const void *bytes, size_t size, unsigned width)
 
 static bool add(struct python_lines *lines, uint32_t end, uint32_t line)
 {
-	struct python_line *last = lines->list.count ? &lines->list.items[lines->list.count - 1] : NULL;
+	struct python_line *last =
+		lines->list.count ? &lines->list.items[lines->list.count - 1] : NULL;
 
 	if (!last || last->line != line)
 		return array_push(&lines->list, (struct python_line){ end, line });

@@ -1,4 +1,5 @@
-/* Decodes what a code object holds: its strings, and the table that gives each instruction's line. */
+/* Decodes what a code object holds: its strings, and the table that gives each instruction's line.
+ */
 #pragma once
 
 #include "base/array.h"

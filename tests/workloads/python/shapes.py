@@ -1,0 +1,152 @@
+"""Spends CPU time under known Python stacks. Usage: shapes.py MILLISECONDS SHAPE..."""
+import os
+import sys
+import time
+
+SECONDS = int(sys.argv[1]) / 1000
+
+
+def spin(seconds=SECONDS):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        for _ in range(2000):
+            pass
+
+
+class Model:
+    def __init__(self):
+        self.step()  # line: init
+
+    def step(self):
+        def inner():
+            spin(SECONDS / 10)  # line: inner
+        inner()  # line: step
+
+
+def plain():
+    # Many calls, so that the interpreter specialises them.
+    for _ in range(10):
+        Model()  # line: plain
+
+
+def key(_):
+    spin()
+
+
+def callback():
+    sorted([1], key=key)
+
+
+def digest():
+    """hashlib lets go of the GIL while it works."""
+    import hashlib
+    data, end = bytes(1 << 20), time.thread_time() + SECONDS
+    while time.thread_time() < end:
+        hashlib.sha256(data)
+
+
+def left():
+    spin()  # line: left
+
+
+def right():
+    digest()
+
+
+def threads():
+    import threading
+    both = [threading.Thread(target=target) for target in (left, right)]
+    for thread in both:
+        thread.start()
+    for thread in both:
+        thread.join()
+
+
+def produce():
+    yield spin()
+
+
+def relay():
+    yield from produce()
+
+
+def generator():
+    list(relay())
+
+
+async def fetch():
+    spin()
+
+
+async def serve():
+    await fetch()
+
+
+def coroutine():
+    import asyncio
+    asyncio.run(serve())
+
+
+def worker():
+    spin()
+
+
+def fork():
+    if not os.fork():
+        worker()
+        os._exit(0)
+    os.wait()
+
+
+def descend(depth):
+    return descend(depth - 1) if depth > 1 else spin()
+
+
+def deep():
+    descend(600)
+
+
+def too_deep():
+    sys.setrecursionlimit(5000)
+    descend(1500)
+
+
+def 计算():
+    spin()
+
+
+def größe():
+    计算()
+
+
+def foreign():
+    exec(compile("größe()", "/données/🐍.py", "exec"))
+
+
+def long_table():
+    """Its table of lines is sent in several pieces."""
+    exec(compile("x = 1\n" * 9999 + "spin()", "long.py", "exec"))
+
+
+def reuse():
+    """Each function is freed before the next is made. The log says when each one ran."""
+    template = compile("spin(0.004)", "made.py", "eval")
+    with open("reuse.log", "w") as log:
+        for number in range(1000, 1000 + int(SECONDS / 0.004)):
+            names = {"co_name": f"made{number}"}
+            if sys.version_info >= (3, 11):
+                names["co_qualname"] = names["co_name"]
+            code = template.replace(**names)
+            start = time.monotonic_ns()
+            eval(code)
+            print(code.co_name, id(code), start, time.monotonic_ns(), file=log)
+            del code, names
+
+
+def wait():
+    print("ready", flush=True)
+    sys.stdin.readline()
+
+
+for shape in sys.argv[2:]:
+    globals()[shape]()  # line: main
