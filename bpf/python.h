@@ -56,7 +56,9 @@ __noinline int python_frame_step(struct python_walk *walk)
 	copy = walk->layout.frame_copy ? HEAD(__u32, walk, frame_copy) : 0;
 	if (!code || (code != walk->code.address && !python_see_code(walk, code)))
 		return end_walk(walk, WIRE_PYTHON_UNREADABLE);
-	frame = &walk->stack.frames[count];
+	/* Linux 6.1 forgets the bound across the call. */
+	barrier_var(count);
+	frame = &walk->stack.frames[count % WIRE_PYTHON_FRAMES];
 	frame->code = walk->code.key;
 	frame->instruction = instruction_offset(walk, position, copy);
 	frame->entry = walk->layout.minor <= 11 && mark;
