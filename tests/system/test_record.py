@@ -118,7 +118,8 @@ def test_signal_is_passed_on_to_the_command():
 
 
 def test_duration_ends_the_recording_but_not_the_command():
-    with started(STACKFUSE, "record", "-d", "300ms", "--", "sh", "-c", "read _; exit 3") as recorder:
+    command = ("sh", "-c", "read _; exit 3")
+    with started(STACKFUSE, "record", "-d", "300ms", "--", *command) as recorder:
         wait_until(Path("stackfuse.svg").exists)
         assert recorder.poll() is None and summary()["duration_ns"] >= 3e8
         recorder.stdin.close()
@@ -203,7 +204,8 @@ def test_refusal_by_sudo_runs_nothing_and_leaves_nothing(open_folder):
 
 
 def test_without_privileges_or_sudo_the_missing_capability_is_named(open_folder):
-    result = run(*as_nobody(), "./stackfuse", "record", "./chain", 1, status=125, env={"PATH": "/x"})
+    result = run(*as_nobody(), "./stackfuse", "record", "./chain", 1, status=125,
+                 env={"PATH": "/x"})
     assert "CAP_BPF is missing" in result.stderr
 
 

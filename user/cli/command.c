@@ -71,9 +71,11 @@ static void offer_shim(const struct record_options *options)
 	if (options->no_gpu || options->pids.ids.count)
 		return;
 	if (installation_find_shim(path))
-		for (const char *const *name = installation_shim_variables; *name; name++)
-			if (!getenv(*name) || !getenv(*name)[0])
-				setenv(*name, path, 1);
+		for (const char *const *name = installation_shim_variables; *name; name++) {
+			const char *value = getenv(*name);
+
+			setenv(*name, path, !value || !value[0]);
+		}
 	if (!options->delay_ns)
 		setenv(SHIM_ENV_WAIT, SHIM_WAIT_MS, 1);
 	if (options->gpu_stacks != RECORD_GPU_STACKS_ALL)

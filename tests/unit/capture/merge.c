@@ -71,9 +71,12 @@ static void add_exec(uint64_t time_ns)
 		.pid = time_ns,
 		.time_ns = time_ns,
 	};
+	size_t at = world.side.page.data_head % SIDE_BYTES;
+	size_t before_wrap = MIN(sizeof(record), SIDE_BYTES - at);
 
-	for (size_t i = 0; i < sizeof(record); i++)
-		world.side.data[world.side.page.data_head++ % SIDE_BYTES] = ((char *)&record)[i];
+	memcpy(world.side.data + at, &record, before_wrap);
+	memcpy(world.side.data, (char *)&record + before_wrap, sizeof(record) - before_wrap);
+	world.side.page.data_head += sizeof(record);
 }
 
 static void keep(void *context __attribute__((unused)), const struct capture_event *event)
