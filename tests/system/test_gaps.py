@@ -1,9 +1,10 @@
 """Whole stacks through code with no CFI: musl, Go, generated code, and programs built without."""
+import json
 import os
 
 import pytest
 
-from harness import Stacks, needs_root, run
+from harness import ROOT, WORKLOADS, Stacks, needs_root, run
 from programs import SOURCES, assert_whole, build, record
 
 pytestmark = needs_root
@@ -31,6 +32,13 @@ def test_code_without_cfi_is_crossed_and_marked_once(compiler, flags):
 def test_earlier_calls_are_not_taken_for_callers():
     stacks = record(build("./gaps", "walks/gaps.c", *NO_CFI), "one_way", 100)
     assert down_to(stacks, "leaf") == {("main", "one_way", "never_returns", "leaf")}
+
+
+def test_recovery_agrees_with_the_cfi_that_was_hidden_from_it():
+    script = 'for i in 1 2 3 4 5 6 7 8 9; do gcc -O2 -D_GNU_SOURCE -c "$0"; done'
+    result = run(WORKLOADS / "hidden_cfi", "sh", "-c", script, ROOT / "examples/indexer.c")
+    tally = json.loads(result.stdout)["all"]
+    assert tally["right"] >= 0.98 * sum(tally.values()) > 200
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"]])

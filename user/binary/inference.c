@@ -5,8 +5,8 @@
 #include "binary/instruction.h"
 
 enum {
-	MOST_INSTRUCTIONS = 20000,
-	MOST_PATHS = 64,
+	MOST_INSTRUCTIONS = 1 << 16,
+	MOST_PATHS = 256,
 	MOST_STORES = 24,
 	MOST_REACHES = 1 << 15,
 	WORD = sizeof(uint64_t),
@@ -22,6 +22,8 @@ struct path {
 	struct formula registers[REGISTERS];
 	struct formula call_sp; /* the highest at which it has made a call */
 	unsigned calls, store_count;
+	bool unwinding; /* it has popped a saved register since its last call */
+	bool swept;	/* it has gone on past a computed jump */
 	struct store stores[MOST_STORES];
 };
 
@@ -31,7 +33,7 @@ struct search {
 	struct hash_map seen; /* offsets at which paths have forked or landed */
 	ARRAY(struct path) waiting;
 	uint16_t unknowns;
-	bool halts;
+	bool done, halts;
 	bool open; /* some path could not be followed to its end */
 	struct inference result;
 };
@@ -146,26 +148,37 @@ static void note_call(struct search *search, struct path *path)
 	if (!path->calls++ ||
 	    (subtract(path->registers[REGISTER_SP], path->call_sp, &rise) && rise > 0))
 		path->call_sp = path->registers[REGISTER_SP];
+	path->unwinding = false;
 	spoil(search, path, ((1U << REGISTERS) - 1) & ~REGISTERS_KEPT);
 }
 
-static void leave(struct search *search, struct path *path, enum inference_kind kind)
+/* After a call that never returns comes another function, which leaves as high as it began. */
+static bool has_risen(const struct path *path)
 {
-	struct formula sp = path->registers[REGISTER_SP], pc = load(search, path, sp);
-	struct inference *result = &search->result;
 	int64_t rise;
 
-	/* After a call that never returns comes another function, which leaves as high as it began.
-	 */
-	if (path->calls && subtract(sp, path->call_sp, &rise) && rise <= 0)
-		kind = INFERENCE_DOUBTFUL;
-	if (kind <= result->kind || sp.base >= REGISTERS || pc.base >= REGISTERS || !pc.loads)
+	return !subtract(path->registers[REGISTER_SP], path->call_sp, &rise) || rise > 0;
+}
+
+static void leave(struct search *search, struct path *path, bool returns)
+{
+	struct formula sp = path->registers[REGISTER_SP], pc = load(search, path, sp);
+	bool sound = returns && (!path->calls || has_risen(path));
+	struct inference *result = &search->result;
+	struct way_out *way;
+
+	if (sp.base >= REGISTERS || pc.base >= REGISTERS ||
+	    (!sound && (result->count || path->swept)))
 		return;
-	result->kind = kind;
-	result->sp = plus(sp, WORD);
-	result->pc = pc;
+	result->kind = sound && !path->swept ? INFERENCE_FIRM : INFERENCE_DOUBTFUL;
+	if (result->kind == INFERENCE_FIRM)
+		result->count = 0;
+	search->done = sound;
+	way = &result->ways[result->count++];
+	way->sp = plus(sp, WORD);
+	way->pc = pc;
 	for (size_t i = 0; i < CALLEE_SAVED; i++)
-		result->saved[i] = path->registers[callee_saved[i]];
+		way->saved[i] = path->registers[callee_saved[i]];
 }
 
 static bool is_new(struct search *search, uint64_t offset)
@@ -179,6 +192,19 @@ static void postpone(struct search *search, const struct path *path, uint64_t of
 	if (search->waiting.count < MOST_PATHS && is_new(search, offset) &&
 	    array_push(&search->waiting, *path))
 		search->waiting.items[search->waiting.count - 1].offset = offset;
+}
+
+/*
+ * An interpreter's loop leaves only through a table of jumps. The code after such a jump is
+ * usually another of its cases, with the same frame, so go on there when all else has failed.
+ */
+static void sweep(struct search *search, struct path *path, uint64_t next)
+{
+	if (path->unwinding)
+		return;
+	note_call(search, path);
+	path->swept = true;
+	postpone(search, path, next);
 }
 
 /* Runs one instruction. False if the path ends there, for good or for now. */
@@ -204,11 +230,12 @@ static bool step(struct search *search, struct path *path)
 	case INSTRUCTION_RETURN:
 	case INSTRUCTION_TAIL_CALL:
 		search->open |= instruction.kind == INSTRUCTION_TAIL_CALL;
-		leave(search, path, INFERENCE_FIRM);
+		leave(search, path, true);
 		return false;
 	case INSTRUCTION_COMPUTED_JUMP:
 		search->open = true;
-		leave(search, path, INFERENCE_DOUBTFUL);
+		leave(search, path, false);
+		sweep(search, path, next);
 		return false;
 	case INSTRUCTION_HALT:
 		search->halts = true;
@@ -217,12 +244,20 @@ static bool step(struct search *search, struct path *path)
 		return false;
 	default:
 		move_data(search, path, &instruction);
+		if (instruction.kind == INSTRUCTION_POP || instruction.kind == INSTRUCTION_LEAVE)
+			path->unwinding = REGISTERS_KEPT >> instruction.subject & 1;
 		path->offset = next;
 		return true;
 	}
 }
 
-/* Takes the newest of those with the fewest calls, since any call may be one that never returns. */
+/* Any call may be one that never returns. */
+static uint64_t doubt(const struct path *path)
+{
+	return (uint64_t)path->swept << 32 | path->calls;
+}
+
+/* Takes the newest of the least doubtful paths. */
 static bool resume(struct search *search, struct path *path)
 {
 	struct path *paths = search->waiting.items;
@@ -231,7 +266,7 @@ static bool resume(struct search *search, struct path *path)
 	if (!search->waiting.count)
 		return false;
 	for (size_t i = 1; i < search->waiting.count; i++)
-		if (paths[i].calls <= paths[best].calls)
+		if (doubt(&paths[i]) <= doubt(&paths[best]))
 			best = i;
 	*path = paths[best];
 	paths[best] = paths[--search->waiting.count];
@@ -267,7 +302,7 @@ static void seek_return(struct search *search, uint64_t offset, bool after_call)
 		/* No compiler emits a halt, and an entry point has no branch before its own. */
 		if (search->halts && after_call && !search->seen.count)
 			result->kind = INFERENCE_ENTRY;
-	} while (result->kind < INFERENCE_FIRM && resume(search, &path));
+	} while (!search->done && resume(search, &path));
 }
 
 static struct reach seek_goal(struct search *search, uint64_t entry, uint64_t goal)
@@ -282,7 +317,7 @@ static struct reach seek_goal(struct search *search, uint64_t entry, uint64_t go
 			return (struct reach){ REACH_AT_DEPTH, -(uint32_t)sp->offsets[0] };
 		if (path.offset == goal)
 			return (struct reach){ .kind = REACH_SOMEHOW };
-	} while (resume(search, &path));
+	} while (resume(search, &path) && !path.swept);
 	search->open |= search->result.effort >= MOST_INSTRUCTIONS;
 	return (struct reach){ .kind = search->open ? REACH_PERHAPS : REACH_NEVER };
 }
@@ -321,7 +356,7 @@ struct inference inference_make(struct binary *binary, uint64_t offset, bool aft
 	guard_enter();
 	seek_return(&search, offset, after_call);
 	if (!binary_leave_guard(binary))
-		search.result.kind = INFERENCE_NONE;
+		search.result = (struct inference){ .kind = INFERENCE_NONE };
 	end_search(&search);
 	return search.result;
 }

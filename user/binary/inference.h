@@ -27,10 +27,16 @@ enum inference_kind {
 	INFERENCE_SIGNAL, /* it returns from a signal handler */
 };
 
+/* The caller's registers. */
+struct way_out {
+	struct formula sp, pc, saved[CALLEE_SAVED];
+};
+
 struct inference {
 	enum inference_kind kind;
-	uint32_t effort;			    /* instructions that were read */
-	struct formula sp, pc, saved[CALLEE_SAVED]; /* the caller's */
+	uint32_t effort; /* instructions that were read */
+	uint32_t count;
+	struct way_out ways[2]; /* a doubtful one may have two: as a tail call, and as a switch */
 };
 
 /* `offset` is in the file: of the next instruction to run, which may come after a call. */

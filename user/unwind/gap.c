@@ -65,19 +65,20 @@ static const struct inference *infer(struct walk *walk, struct site *site)
 	return site->rule.inference = inference;
 }
 
-/* Moves the cursor if the inference leads to a return address. */
-static bool follow_inference(struct walk *walk, const struct inference *inference)
+/* Moves the cursor if the way leads to a return address, and to a stack with this alignment. */
+static bool follow_way(struct walk *walk, const struct way_out *way, uint64_t alignment)
 {
 	struct cursor *cursor = &walk->cursor;
 	uint64_t sp, pc, saved[CALLEE_SAVED];
 	uint32_t known = 0;
 
-	if ((inference->kind != INFERENCE_FIRM && inference->kind != INFERENCE_DOUBTFUL) ||
-	    !evaluate(cursor, &inference->sp, &sp) || sp <= cursor->values[REGISTER_SP] ||
-	    !evaluate(cursor, &inference->pc, &pc) || !may_return_to(walk, pc))
+	/* vfork keeps its return address in a register, and so has no frame at all. */
+	if (!evaluate(cursor, &way->sp, &sp) || sp % alignment ||
+	    sp < cursor->values[REGISTER_SP] + (way->pc.loads ? WORD : 0) ||
+	    !evaluate(cursor, &way->pc, &pc) || !may_return_to(walk, pc))
 		return false;
 	for (size_t i = 0; i < CALLEE_SAVED; i++)
-		known |= (uint32_t)evaluate(cursor, &inference->saved[i], &saved[i]) << i;
+		known |= (uint32_t)evaluate(cursor, &way->saved[i], &saved[i]) << i;
 	cursor_return(cursor, sp, pc);
 	for (size_t i = 0; i < CALLEE_SAVED; i++) {
 		if (known >> i & 1)
@@ -86,6 +87,15 @@ static bool follow_inference(struct walk *walk, const struct inference *inferenc
 			cursor->known &= ~(1U << callee_saved[i]);
 	}
 	return true;
+}
+
+static bool follow_inference(struct walk *walk, const struct inference *inference,
+			     uint64_t alignment)
+{
+	for (uint32_t i = 0; i < inference->count; i++)
+		if (follow_way(walk, &inference->ways[i], alignment))
+			return true;
+	return false;
 }
 
 enum unwind_end gap_follow_frame_pointer(struct walk *walk, bool changes_stack)
@@ -108,7 +118,7 @@ enum unwind_end gap_follow_frame_pointer(struct walk *walk, bool changes_stack)
 /* An interrupted function may have no frame, or not yet, and the frame pointer is its caller's. */
 static bool leave_interrupted(struct walk *walk, struct site *site)
 {
-	return site && walk->cursor.exact && follow_inference(walk, infer(walk, site));
+	return site && walk->cursor.exact && follow_inference(walk, infer(walk, site), WORD);
 }
 
 /* Before Go 1.21 the functions that switch stacks have no frame, which would hide their callers. */
@@ -165,20 +175,17 @@ static bool cross_generated(struct walk *walk, struct site *site)
 static enum unwind_end cross_compiled(struct walk *walk, struct site *site)
 {
 	const struct inference *inference = infer(walk, site);
-	struct cursor callee = walk->cursor;
 
 	if (inference->kind == INFERENCE_ENTRY)
 		return UNWIND_WHOLE;
 	if (inference->kind == INFERENCE_SIGNAL)
 		return cursor_leave_signal(&walk->cursor);
 	/* Calls are made from an aligned stack, which tells a tail call from a switch. */
-	if (follow_inference(walk, inference) &&
-	    (inference->kind == INFERENCE_FIRM ||
-	     walk->cursor.values[REGISTER_SP] % CALL_ALIGNMENT == 0)) {
+	if (follow_inference(walk, inference,
+			     inference->kind == INFERENCE_FIRM ? WORD : CALL_ALIGNMENT)) {
 		walk_note_guess(walk);
 		return UNWIND_GOING;
 	}
-	walk->cursor = callee;
 	return search_caller(walk, site);
 }
 
