@@ -8,6 +8,7 @@ enum {
 	MOST_INSTRUCTIONS = 1 << 16,
 	MOST_PATHS = 256,
 	MOST_STORES = 24,
+	FAR_BRANCH = 1 << 16,
 	MOST_REACHES = 1 << 15,
 	WORD = sizeof(uint64_t),
 };
@@ -22,8 +23,9 @@ struct path {
 	struct formula registers[REGISTERS];
 	struct formula call_sp; /* the highest at which it has made a call */
 	unsigned calls, store_count;
-	bool unwinding; /* it has popped a saved register since its last call */
-	bool swept;	/* it has gone on past a computed jump */
+	unsigned detours; /* into code that the compiler set aside as unlikely */
+	bool unwinding;	  /* it has popped a saved register since its last call */
+	bool swept;	  /* it has gone on past a computed jump */
 	struct store stores[MOST_STORES];
 };
 
@@ -194,6 +196,19 @@ static void postpone(struct search *search, const struct path *path, uint64_t of
 		search->waiting.items[search->waiting.count - 1].offset = offset;
 }
 
+static bool branch(struct search *search, struct path *path, uint64_t next, int32_t distance)
+{
+	bool cold = distance < -FAR_BRANCH || distance > FAR_BRANCH;
+	/* The way out is usually further on, so go as far as possible first. */
+	bool taken = distance > 0 && !cold;
+
+	path->detours += cold;
+	postpone(search, path, taken ? next : next + distance);
+	path->detours -= cold;
+	path->offset = taken ? next + distance : next;
+	return is_new(search, path->offset);
+}
+
 /*
  * An interpreter's loop leaves only through a table of jumps. The code after such a jump is
  * usually another of its cases, with the same frame, so go on there when all else has failed.
@@ -216,11 +231,10 @@ static bool step(struct search *search, struct path *path)
 
 	switch (instruction.kind) {
 	case INSTRUCTION_BRANCH:
-		/* The way out is usually further on, so go as far as possible first. */
-		postpone(search, path, MIN(next, target));
-		path->offset = MAX(next, target);
-		return is_new(search, path->offset);
+		return branch(search, path, next, instruction.offset);
 	case INSTRUCTION_JUMP:
+		if (path->swept && !path->unwinding)
+			postpone(search, path, next);
 		path->offset = target;
 		return is_new(search, target);
 	case INSTRUCTION_CALL:
@@ -251,10 +265,10 @@ static bool step(struct search *search, struct path *path)
 	}
 }
 
-/* Any call may be one that never returns. */
+/* Any call may be one that never returns, and above all one in unlikely code. */
 static uint64_t doubt(const struct path *path)
 {
-	return (uint64_t)path->swept << 32 | path->calls;
+	return (uint64_t)path->swept << 48 | (uint64_t)path->detours << 24 | path->calls;
 }
 
 /* Takes the newest of the least doubtful paths. */

@@ -51,7 +51,8 @@ static bool evaluate(struct cursor *cursor, const struct formula *formula, uint6
 static const struct inference *infer(struct walk *walk, struct site *site)
 {
 	static const struct inference none;
-	bool after_call = !walk->cursor.exact;
+	/* A system call leaves the PC past it too, but keeps the registers. */
+	bool after_call = !walk->cursor.exact && walk->result->count > 1;
 	struct inference *inference;
 
 	if (site->rule.inference)
@@ -59,7 +60,7 @@ static const struct inference *infer(struct walk *walk, struct site *site)
 	if (walk->effort > WALK_MOST_EFFORT ||
 	    !(inference = arena_alloc(&site->binary->arena, sizeof(*inference))))
 		return &none;
-	*inference = inference_make(site->binary, site->offset + after_call, after_call);
+	*inference = inference_make(site->binary, site->offset + !walk->cursor.exact, after_call);
 	walk->effort += inference->effort;
 	walk->result->new_sites++;
 	return site->rule.inference = inference;
@@ -118,7 +119,8 @@ enum unwind_end gap_follow_frame_pointer(struct walk *walk, bool changes_stack)
 /* An interrupted function may have no frame, or not yet, and the frame pointer is its caller's. */
 static bool leave_interrupted(struct walk *walk, struct site *site)
 {
-	return site && walk->cursor.exact && follow_inference(walk, infer(walk, site), WORD);
+	return site && (walk->cursor.exact || walk->result->count == 1) &&
+	       follow_inference(walk, infer(walk, site), WORD);
 }
 
 /* Before Go 1.21 the functions that switch stacks have no frame, which would hide their callers. */
