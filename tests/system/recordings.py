@@ -20,6 +20,8 @@ CREATE TABLE processes(id INTEGER PRIMARY KEY, pid, inner_pid, parent_pid, start
 CREATE TABLE threads(id INTEGER PRIMARY KEY, process, tid, process_name, name);
 CREATE TABLE devices(id INTEGER PRIMARY KEY, uuid, name);
 CREATE TABLE samples(id INTEGER PRIMARY KEY, time_ns, thread, stack, cpu);
+CREATE TABLE metrics(id INTEGER PRIMARY KEY, name, unit, decimals);
+CREATE TABLE weighted_samples(id INTEGER PRIMARY KEY, time_ns, weight, metric, thread, stack);
 CREATE TABLE launches(id INTEGER PRIMARY KEY, start_ns, duration_ns, thread, correlation, class,
   stack, ranges, probability);
 CREATE TABLE operations(id INTEGER PRIMARY KEY, start_ns, duration_ns, kind, frame, thread,

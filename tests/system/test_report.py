@@ -185,7 +185,7 @@ def test_shapes(three_threads):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ("--format pdf", "pdf"), ("--metric heat", "heat"), ("--by pid,", "--by"), ("--pid 1,x", "1,x"),
+    ("--format pdf", "pdf"), ("--by pid,", "--by"), ("--pid 1,x", "1,x"),
     ("--focus (", "regular expression"), ("--from 2026-02-30", "not a time"), ("--top 0", "--top"),
     ("--sort name", "self or total"),
     ("--from 5 --to 2", "before"), ("--bogus", "--bogus"), ("-o", "needs a value"),

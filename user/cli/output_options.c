@@ -114,10 +114,11 @@ static int set_format(struct outputs *outputs, const char *name, struct error *e
 
 static int set_metric(struct outputs *outputs, const char *name, struct error *error)
 {
-	if (strcmp(name, "cpu") != 0 && strcmp(name, "gpu") != 0)
+	/* An import brings names of its own. */
+	if (outputs->use == OUTPUTS_FOR_RECORD && strcmp(name, "cpu") != 0 &&
+	    strcmp(name, "gpu") != 0)
 		return error_set(error, -EINVAL, "--metric is cpu or gpu, not \"%s\".", name);
-	outputs->shape.metric = *name == 'g' ? METRIC_GPU : METRIC_CPU;
-	outputs->metric_given = true;
+	outputs->metric = name;
 	return 0;
 }
 

@@ -26,7 +26,8 @@ struct outputs {
 	const struct format *format; /* of --format */
 	struct filter filter;
 	struct call_shape shape;
-	bool metric_given, redact;
+	const char *metric; /* of --metric, or NULL */
+	bool redact;
 	char *title;
 	size_t top;
 	enum call_order order;

@@ -266,11 +266,10 @@ static bool write_profile(struct outputs *outputs, struct profile *profile)
 	struct error error;
 	bool done = true;
 
-	if (!outputs->metric_given && !profile->samples.count && profile->operations.count)
-		report.shape.metric = METRIC_GPU;
 	if (outputs->use == OUTPUTS_FOR_RECORD)
 		done = write_all(outputs, &report, true, false);
-	if (filter_apply(&outputs->filter, report.shape.lines, profile, &error) ||
+	if (metric_choose(profile, outputs->metric, &report.shape.metric, &error) ||
+	    filter_apply(&outputs->filter, report.shape.lines, profile, &error) ||
 	    totals_compute(profile, &totals, &error)) {
 		cli_say("%s", error.message);
 		done = false;

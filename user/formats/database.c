@@ -88,6 +88,25 @@ static void copy_events(const struct copy *copy)
 	}
 }
 
+static void copy_weighted(const struct copy *copy)
+{
+	const struct profile *profile = copy->profile;
+
+	for (size_t id = METRIC_FIRST_IMPORTED; id < profile->metrics.count; id++) {
+		const struct profile_metric *metric = &profile->metrics.items[id];
+
+		profile_writer_metric(copy->writer, metric->name, metric->unit, metric->decimals);
+	}
+	for (size_t i = 0; i < profile->weighted.count; i++) {
+		struct weighted_sample sample = profile->weighted.items[i];
+
+		sample.metric -= METRIC_FIRST_IMPORTED - 1;
+		sample.thread = copy_thread(copy, sample.thread);
+		sample.stack = copy_stack(copy, sample.stack);
+		profile_writer_weighted(copy->writer, &sample);
+	}
+}
+
 static void copy_remarks(const struct profile *profile, struct profile_writer *writer)
 {
 	for (size_t i = 0; i < profile->labels.count; i++)
@@ -117,12 +136,12 @@ static int merge_headers(const struct profile *profile, struct profile_header *h
 	for (size_t i = 0; i < profile->sources.count; i++) {
 		const struct profile_source *source = &profile->sources.items[i];
 
-		if (i && source->rate_hz != header->rate_hz)
+		if (header->rate_hz && source->rate_hz && source->rate_hz != header->rate_hz)
 			return error_set(error, -EINVAL,
 					 "recordings at %u and %u Hz cannot be stored as one.\n"
 					 "The other formats can merge them.",
 					 header->rate_hz, source->rate_hz);
-		header->rate_hz = source->rate_hz;
+		header->rate_hz = source->rate_hz ?: header->rate_hz;
 		header->cpus = MAX(header->cpus, source->cpus);
 		merge_text(&header->command, source->command);
 		merge_text(&header->target, source->target);
@@ -155,6 +174,7 @@ int format_database(const struct profile *profile, const char *path, struct erro
 		return result;
 	copy_remarks(profile, copy.writer);
 	copy_events(&copy);
+	copy_weighted(&copy);
 	result = profile_writer_finish(copy.writer, end_ns, error);
 	profile_writer_free(copy.writer);
 	return result;

@@ -1,6 +1,8 @@
 /* Folded stacks: a sorted line for each stack, with its frames root first and then its weight. */
 #include "formats/formats.h"
 
+#include "formats/words.h"
+
 #include <ctype.h>
 
 #define SIZE_LIMIT (UINT64_C(2) << 30)
@@ -11,6 +13,7 @@ struct line {
 };
 
 struct folder {
+	const struct profile_metric *metric;
 	struct call_tree tree;
 	struct arena arena;
 	const char **names; /* by label */
@@ -105,7 +108,8 @@ static int compare_lines(const void *left, const void *right)
 	return strcmp(((const struct line *)left)->stack, ((const struct line *)right)->stack);
 }
 
-static void print_lines(struct line *lines, size_t count, FILE *out)
+static void print_lines(struct line *lines, size_t count, const struct profile_metric *metric,
+			FILE *out)
 {
 	if (count)
 		qsort(lines, count, sizeof(*lines), compare_lines);
@@ -114,7 +118,8 @@ static void print_lines(struct line *lines, size_t count, FILE *out)
 		if (i + 1 < count && compare_lines(&lines[i], &lines[i + 1]) == 0)
 			lines[i + 1].weight += lines[i].weight;
 		else
-			fprintf(out, "%s %lu\n", lines[i].stack, lines[i].weight);
+			fprintf(out, "%s %s\n", lines[i].stack,
+				words_weight_exact(lines[i].weight, metric).text);
 	}
 }
 
@@ -132,13 +137,13 @@ static int fold(struct folder *folder, FILE *out, struct error *error)
 				 "Narrow them with --focus, --comm, or --from and --to.");
 	if (!spell_lines(folder, longest))
 		return error_no_memory(error);
-	print_lines(folder->lines.items, folder->lines.count, out);
+	print_lines(folder->lines.items, folder->lines.count, folder->metric, out);
 	return 0;
 }
 
 int format_folded(const struct report *report, FILE *out, struct error *error)
 {
-	struct folder folder = { 0 };
+	struct folder folder = { .metric = report_metric(report) };
 	int result = call_tree_build(report->profile, &report->shape, &folder.tree, error)
 			     ?: fold(&folder, out, error);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/call_tree.h"
+#include "profile/metric.h"
 #include "profile/totals.h"
 
 struct report {
@@ -12,6 +13,11 @@ struct report {
 	size_t top;	   /* rows in a table */
 	enum call_order order;
 };
+
+static inline const struct profile_metric *report_metric(const struct report *report)
+{
+	return &report->profile->metrics.items[report->shape.metric];
+}
 
 /* The caller checks `out` for write errors. */
 typedef int format_writer(const struct report *report, FILE *out, struct error *error);

@@ -138,7 +138,7 @@ static void add_figures(yajl_gen json, const struct report *report)
 	json_integer(json, "threads", totals->threads);
 	json_boolean(json, "complete", totals->complete);
 	json_boolean(json, "damaged", totals->damaged);
-	json_text(json, "metric", report->shape.metric == METRIC_GPU ? "gpu" : "cpu");
+	json_text(json, "metric", report_metric(report)->name);
 }
 
 static int print_summary(const struct report *report, const struct call_tree *tree, FILE *out,

@@ -139,7 +139,7 @@ static void print_frame(const struct picture *picture, const struct call_label *
 	fprintf(out,
 		" (%s, %.2f%%)</title>"
 		"<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"%s\"/>",
-		words_weight(weight, report->shape.metric).text,
+		words_weight(weight, report_metric(report)).text,
 		100.0 * weight / picture->tree->total, x, y, width > 2 ? width - 0.6 : width,
 		ROW - 1, colour(palette_of(label), label->text).text);
 	if (width > 6 + 3 * CHARACTER_WIDTH) {
@@ -263,7 +263,7 @@ static unsigned print_foot(struct picture picture, FILE *out)
 	words_each_caveat(picture.report, print_foot_text, &picture);
 	if (picture.least_embedded > 1) {
 		snprintf(text, sizeof(text), "Frames of less than %s count only in their callers.",
-			 words_weight(picture.least_embedded, picture.report->shape.metric).text);
+			 words_weight(picture.least_embedded, report_metric(picture.report)).text);
 		print_foot_text(&picture, text);
 	}
 	if (profile->sources.count == 1) {

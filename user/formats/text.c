@@ -80,9 +80,11 @@ static void print_head(const struct report *report, FILE *out)
 	words_each_caveat(report, print_caveat, out);
 }
 
-static struct words weight_cell(uint64_t weight, enum metric metric)
+static const char *weight_heading(const struct report *report)
 {
-	return metric == METRIC_CPU ? words_count(weight) : words_duration(weight);
+	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
+		return "Weight";
+	return report->shape.metric == METRIC_CPU ? "Samples" : "GPU time";
 }
 
 static void print_rest(size_t count, size_t shown, FILE *out)
@@ -128,12 +130,11 @@ static bool print_roots(const struct report *report, const struct call_tree *tre
 	}
 	if (roots.count > 1 || (roots.count && report->shape.group_count)) {
 		qsort(roots.items, roots.count, sizeof(root), compare_roots);
-		fprintf(out, "\n%7s %10s  Process\n", "Share",
-			report->shape.metric == METRIC_CPU ? "Samples" : "GPU time");
+		fprintf(out, "\n%7s %10s  Process\n", "Share", weight_heading(report));
 		for (size_t i = 0; i < MIN(roots.count, report->top); i++) {
 			root = roots.items[i];
 			fprintf(out, "%7s %10s  ", words_share(root.total, tree->total).text,
-				weight_cell(root.total, report->shape.metric).text);
+				words_weight_cell(root.total, report_metric(report)).text);
 			for (size_t depth = 0; depth <= root.depth; depth++)
 				fprintf(out, "%s%s", root.names[depth],
 					depth < root.depth ? " > " : "\n");
@@ -186,8 +187,8 @@ static void print_label(const struct call_label *label, size_t width, FILE *out)
 static void print_functions(const struct report *report, const struct call_tree *tree,
 			    const struct call_function *functions, size_t count, FILE *out)
 {
-	enum metric metric = report->shape.metric;
-	const char *unit = metric == METRIC_CPU ? "Samples" : "GPU time";
+	const struct profile_metric *metric = report_metric(report);
+	const char *unit = weight_heading(report);
 	size_t rows = 0;
 
 	for (const struct call_function *row = functions; row < functions + count; row++) {
@@ -201,9 +202,9 @@ static void print_functions(const struct report *report, const struct call_tree 
 				unit);
 		taken = fprintf(out, "%7s %10s %7s %10s  ",
 				words_share(row->self, tree->total).text,
-				weight_cell(row->self, metric).text,
+				words_weight_cell(row->self, metric).text,
 				words_share(row->total, tree->total).text,
-				weight_cell(row->total, metric).text);
+				words_weight_cell(row->total, metric).text);
 		taken += strlen("  []") + strlen(origin(row->label));
 		print_label(row->label, name_width(taken, out), out);
 	}

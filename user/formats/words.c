@@ -52,9 +52,43 @@ struct words words_size(uint64_t bytes)
 	return three_digits(bytes, (const char *[]){ "B", "kB", "MB", "GB" });
 }
 
-struct words words_weight(uint64_t weight, enum metric metric)
+/* The point and the decimals, without zeros at the end; empty for a whole number. */
+static struct words fraction(uint64_t weight, const struct profile_metric *metric)
 {
-	return metric == METRIC_CPU ? words_counted(weight, "sample") : words_duration(weight);
+	uint64_t rest = weight % metric_divisor(metric);
+	int places = metric->decimals;
+
+	for (; rest && rest % 10 == 0; rest /= 10)
+		places--;
+	return rest ? words(".%0*lu", places, rest) : (struct words){ "" };
+}
+
+struct words words_weight_exact(uint64_t weight, const struct profile_metric *metric)
+{
+	return words("%lu%s", weight / metric_divisor(metric), fraction(weight, metric).text);
+}
+
+struct words words_weight_cell(uint64_t weight, const struct profile_metric *metric)
+{
+	uint64_t whole = weight / metric_divisor(metric);
+
+	if (strcmp(metric->unit, "nanoseconds") == 0)
+		return words_duration(whole);
+	if (strcmp(metric->unit, "bytes") == 0)
+		return words_size(whole);
+	return words("%s%s", words_count(whole).text, fraction(weight, metric).text);
+}
+
+struct words words_weight(uint64_t weight, const struct profile_metric *metric)
+{
+	const char *noun = strcmp(metric->unit, "count") == 0 ? metric->name : metric->unit;
+
+	if (strcmp(noun, "nanoseconds") == 0 || strcmp(noun, "bytes") == 0)
+		return words_weight_cell(weight, metric);
+	if (strcmp(noun, "samples") == 0 && weight == metric_divisor(metric))
+		noun = "sample";
+	return words("%s %.*s", words_weight_cell(weight, metric).text, words_prefix_size(noun, 32),
+		     noun);
 }
 
 struct words words_time(uint64_t wall_ns)
@@ -92,6 +126,12 @@ struct words words_on_emptiness(const struct report *report)
 	bool gpu = report->shape.metric == METRIC_GPU;
 	const char *none = gpu ? "No GPU work" : "No samples";
 
+	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
+		return words("%s", report_metric(report)->total > report_metric(report)->removed
+					   ? ""
+				   : report_metric(report)->removed
+					   ? "No samples: the filters removed everything."
+					   : "No samples: the input has none of this metric.");
 	if (gpu ? totals->gpu_ns : totals->samples)
 		return (struct words){ "" };
 	if (gpu ? profile->removed_gpu_ns : profile->removed_samples)
@@ -100,6 +140,8 @@ struct words words_on_emptiness(const struct report *report)
 		return words("%s: the recording is not complete.", none);
 	if (lost_any(profile, gpu ? "gpu" : "samples"))
 		return words("%s: see the losses.", none);
+	if (!profile->sources.items[0].rate_hz)
+		return words("%s: the input has none. --metric chooses what it has.", none);
 	if (gpu)
 		return words("No GPU work: the target ran none, or ran it without the shim. "
 			     "`stackfuse env` prints the variables that load it.");
@@ -117,6 +159,12 @@ struct words words_on_filters(const struct report *report)
 
 	if (!report->profile->filtered)
 		return gpu;
+	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
+		return words(
+			"Filters removed %s of %s.",
+			words_share(report_metric(report)->removed, report_metric(report)->total)
+				.text,
+			words_weight(report_metric(report)->total, report_metric(report)).text);
 	if (all_ns)
 		gpu = words(" and %s of %s of GPU time", words_share(gpu_ns, all_ns).text,
 			    words_duration(all_ns).text);

@@ -12,8 +12,12 @@ struct words words_count(uint64_t count);			  /* 12,345 */
 struct words words_counted(uint64_t count, const char *singular); /* 1 sample, 2 samples */
 struct words words_duration(uint64_t ns);			  /* 12.3 ms */
 struct words words_size(uint64_t bytes);			  /* 1.2 MB */
-struct words words_weight(uint64_t weight, enum metric metric);
 struct words words_time(uint64_t wall_ns); /* local, with its offset from UTC */
+
+/* A weight as "1,200 samples" or "3.1 ms"; as "1,200" or "3.1 ms"; and exactly, as "1200.5". */
+struct words words_weight(uint64_t weight, const struct profile_metric *metric);
+struct words words_weight_cell(uint64_t weight, const struct profile_metric *metric);
+struct words words_weight_exact(uint64_t weight, const struct profile_metric *metric);
 
 /* Never rounds a part to none or all of the whole. */
 struct words words_share(uint64_t part, uint64_t whole);

@@ -1,6 +1,7 @@
 /* Builds a call tree: stacks are laid into a tree of labels, which is then put in order. */
 #include "profile/call_tree.h"
 
+#include "profile/metric.h"
 #include "profile/schema.h"
 
 #include <stdarg.h>
@@ -117,7 +118,7 @@ static uint32_t step_to_group(struct builder *builder, uint32_t node, enum call_
 			     : step_to_root(builder, node, "%s", device->name);
 }
 
-/* Returns the node of the process's name, under the groups. */
+/* Returns the node of the process's name, under the groups. An import may have neither. */
 static uint32_t thread_root(struct builder *builder, struct interner *places, uint32_t thread,
 			    const struct profile_operation *operation)
 {
@@ -130,8 +131,13 @@ static uint32_t thread_root(struct builder *builder, struct interner *places, ui
 		return node;
 	for (size_t i = 0; i < builder->shape->group_count; i++)
 		node = step_to_group(builder, node, builder->shape->groups[i], thread, operation);
-	node = step_to_root(builder, node, "%s",
-			    builder->profile->threads.items[thread].process_name);
+	if (!thread && builder->shape->metric >= METRIC_FIRST_IMPORTED) {
+		if (!node)
+			return 0;
+	} else {
+		node = step_to_root(builder, node, "%s",
+				    builder->profile->threads.items[thread].process_name);
+	}
 	return check(builder, node && hash_map_put(&builder->roots, place, node) ? node : 0);
 }
 
@@ -151,7 +157,7 @@ static uint32_t extend(struct builder *builder, uint32_t root, uint32_t stack)
 		if (!array_push(&builder->path, stack))
 			return check(builder, 0);
 	node = node ?: root;
-	while (builder->path.count && node) {
+	while (builder->path.count && !builder->failure) {
 		uint32_t frame;
 
 		stack = builder->path.items[--builder->path.count];
@@ -174,8 +180,8 @@ static void add_samples(struct builder *builder, struct interner *places, const 
 		const struct profile_sample *sample = &profile->samples.items[i];
 		uint32_t source = profile_process_of(profile, sample->thread)->source;
 		uint32_t node = thread_root(builder, places, sample->thread, NULL);
-		uint64_t weight =
-			((uint64_t)rate_hz << 16) / profile->sources.items[source].rate_hz;
+		uint64_t weight = ((uint64_t)rate_hz << 16) /
+				  (profile->sources.items[source].rate_hz ?: rate_hz);
 
 		if (cut[sample->stack])
 			node = step_to_frame(builder, node, PROFILE_TRUNCATED);
@@ -204,6 +210,20 @@ static void add_operations(struct builder *builder, struct interner *places, con
 		node = extend(builder, node, row->stack ?: PROFILE_NO_LAUNCH_STACK);
 		node = step_to_frame(builder, node, operation->frame);
 		builder->weights.items[node] += operation->duration_ns;
+	}
+}
+
+static void add_weighted(struct builder *builder, struct interner *places, const bool *cut)
+{
+	struct metric_walk walk = metric_walk(builder->profile, builder->shape->metric);
+
+	while (!builder->failure && metric_next(&walk)) {
+		uint32_t node = thread_root(builder, places, walk.event.thread, NULL);
+
+		if (cut[walk.event.stack])
+			node = step_to_frame(builder, node, PROFILE_TRUNCATED);
+		node = extend(builder, node, walk.event.stack);
+		builder->weights.items[node] += walk.event.weight;
 	}
 }
 
@@ -324,8 +344,10 @@ int call_tree_build(const struct profile *profile, const struct call_shape *shap
 		return error_no_memory(error);
 	if (shape->metric == METRIC_GPU)
 		add_operations(&builder, &places, cut);
-	else
+	else if (shape->metric == METRIC_CPU)
 		add_samples(&builder, &places, cut);
+	else
+		add_weighted(&builder, &places, cut);
 	interner_clear(&places);
 	hash_map_clear(&builder.roots);
 	hash_map_clear(&builder.extensions);

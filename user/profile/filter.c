@@ -150,10 +150,33 @@ static void remove_operations(const struct filter *filter, struct profile *profi
 	profile->operations.count = kept;
 }
 
+static void remove_weighted(const struct filter *filter, struct profile *profile,
+			    const struct verdicts *verdicts)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < profile->weighted.count; i++) {
+		const struct weighted_sample *sample = &profile->weighted.items[i];
+
+		if (verdicts->threads[sample->thread] &&
+		    passes(filter, profile, sample->time_ns, verdicts->stacks[sample->stack]))
+			profile->weighted.items[kept++] = *sample;
+		else
+			profile->metrics.items[sample->metric].removed += sample->weight;
+	}
+	profile->weighted.count = kept;
+}
+
 static int set_range(const struct filter *filter, struct profile *profile, struct error *error)
 {
 	uint64_t start_ns, end_ns;
 
+	for (size_t i = 0; i < profile->weighted.count && (filter->from.kind || filter->to.kind);
+	     i++)
+		if (!profile->weighted.items[i].time_ns)
+			return error_set(error, -EINVAL,
+					 "--from and --to need times, and some of the imported "
+					 "samples have none.");
 	profile_span(profile, &start_ns, &end_ns);
 	if (filter->from.kind)
 		profile->from_ns = moment_resolve(&filter->from, start_ns, end_ns);
@@ -184,6 +207,7 @@ int filter_apply(const struct filter *filter, bool lines, struct profile *profil
 	profile->filtered = true;
 	remove_samples(filter, profile, &verdicts);
 	remove_operations(filter, profile, &verdicts);
+	remove_weighted(filter, profile, &verdicts);
 	return 0;
 }
 

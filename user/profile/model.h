@@ -56,6 +56,15 @@ struct profile_sample {
 	uint32_t cpu;
 };
 
+/* A sample of a metric that another tool measured. */
+struct weighted_sample {
+	uint64_t time_ns; /* 0 if the source has no times */
+	uint64_t weight;
+	uint32_t metric;
+	uint32_t thread; /* 0 if the source names none */
+	uint32_t stack;
+};
+
 /* One call that queued device work. */
 struct profile_launch {
 	uint64_t start_ns, end_ns; /* of the call; end_ns is 0 if it is not known */

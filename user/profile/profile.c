@@ -24,6 +24,10 @@ struct profile *profile_new(void)
 	    array_push(&profile->modules, (struct profile_module){ "", NULL }) &&
 	    array_push(&profile->processes, (struct sourced_process){ 0 }) &&
 	    array_push(&profile->devices, (struct profile_device){ "", "unknown device" }) &&
+	    array_push(&profile->metrics,
+		       (struct profile_metric){ .name = "cpu", .unit = "samples" }) &&
+	    array_push(&profile->metrics,
+		       (struct profile_metric){ .name = "gpu", .unit = "nanoseconds" }) &&
 	    array_push(&profile->launches, (struct profile_launch){ .probability = 1 }))
 		return profile;
 	profile_free(profile);
@@ -47,6 +51,8 @@ void profile_free(struct profile *profile)
 	free(profile->launches.items);
 	free(profile->samples.items);
 	free(profile->operations.items);
+	free(profile->metrics.items);
+	free(profile->weighted.items);
 	interner_clear(&profile->texts);
 	hash_map_clear(&profile->label_places);
 	hash_map_clear(&profile->loss_places);
@@ -107,6 +113,8 @@ void profile_span(const struct profile *profile, uint64_t *start_ns, uint64_t *e
 	uint64_t first = UINT64_MAX, last = 0;
 
 	for (size_t i = 0; i < profile->sources.count; i++) {
+		if (!profile->sources.items[i].end_ns)
+			continue;
 		first = MIN(first, profile->sources.items[i].start_ns);
 		last = MAX(last, profile->sources.items[i].end_ns);
 	}

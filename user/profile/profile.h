@@ -11,16 +11,25 @@
 /* The most frames in one stack. */
 #define PROFILE_DEPTH_LIMIT 20000
 
+/* An index into a profile's metrics: see metric.h. */
 enum metric {
 	METRIC_CPU, /* in samples */
 	METRIC_GPU, /* in nanoseconds */
+	METRIC_FIRST_IMPORTED,
+};
+
+struct profile_metric {
+	const char *name;	 /* "cpu", "gpu", or the source's: "cycles", "alloc_space" */
+	const char *unit;	 /* "samples", "nanoseconds", "bytes", "count", or the source's */
+	unsigned decimals;	 /* weights are whole numbers of 10^-decimals of the unit */
+	uint64_t total, removed; /* of an imported metric: before a filter, and what that took */
 };
 
 /* One recording that was read. Its texts may be empty, but are never NULL. */
 struct profile_source {
 	const char *command, *target, *host, *kernel, *user;
-	uint32_t rate_hz, cpus;
-	uint64_t start_ns, end_ns;
+	uint32_t rate_hz, cpus;	   /* 0 in an import */
+	uint64_t start_ns, end_ns; /* both 0 if the source has no times */
 	bool complete, damaged;
 };
 
@@ -66,9 +75,11 @@ struct profile {
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct profile_device) devices;
 	ARRAY(struct profile_launch) launches;
+	ARRAY(struct profile_metric) metrics;
 
 	ARRAY(struct profile_sample) samples;
 	ARRAY(struct attributed_operation) operations;
+	ARRAY(struct weighted_sample) weighted;
 
 	/* What a filter left, and what it took away. */
 	bool filtered;

@@ -1,6 +1,7 @@
 #include "profile/reader.h"
 
 #include "profile/input.h"
+#include "profile/metric.h"
 
 #include <stdarg.h>
 
@@ -13,6 +14,10 @@ struct id_range {
 	uint32_t base, count;
 };
 
+struct stored_metric {
+	uint32_t id, decimals;
+};
+
 struct reader {
 	struct profile *profile;
 	sqlite3 *database;
@@ -22,6 +27,7 @@ struct reader {
 	const char *rank;
 	struct id_range modules, frames, stacks, processes, threads, launches;
 	ARRAY(uint32_t) devices, depths;
+	ARRAY(struct stored_metric) metrics;
 	bool out_of_memory;
 	char damage[256]; /* the first that was found */
 };
@@ -99,7 +105,7 @@ static bool read_header(struct reader *reader)
 		.host = text(reader, 2),
 		.kernel = text(reader, 3),
 		.user = text(reader, 4),
-		.rate_hz = bounded(reader, 5, RATE_LIMIT_HZ) ?: 1,
+		.rate_hz = bounded(reader, 5, RATE_LIMIT_HZ),
 		.cpus = number(reader, 6),
 		.start_ns = wall_time(reader, 7),
 		.end_ns = wall_time(reader, 8),
@@ -225,7 +231,41 @@ static bool read_sample(struct reader *reader)
 		.cpu = number(reader, 4),
 	};
 
+	reader->source.rate_hz = reader->source.rate_hz ?: 1;
 	return array_push(&reader->profile->samples, sample);
+}
+
+static bool read_metric(struct reader *reader)
+{
+	struct stored_metric metric = { .decimals = bounded(reader, 3, METRIC_DECIMAL_LIMIT) };
+	const char *name = optional_text(reader, 1) ?: profile_text(reader->profile, "", 0);
+	const char *unit = optional_text(reader, 2) ?: profile_text(reader->profile, "", 0);
+	int result = metric_add(reader->profile, name, unit, &metric.id);
+
+	if (result == -E2BIG)
+		damaged(reader, "it has more than %d metrics", METRIC_LIMIT);
+	return result == -E2BIG || (!result && array_push(&reader->metrics, metric));
+}
+
+static bool read_weighted(struct reader *reader)
+{
+	uint32_t metric = refer(reader, 3, (struct id_range){ 0, reader->metrics.count }, 0);
+	struct weighted_sample sample = {
+		.time_ns = number(reader, 1) ? wall_time(reader, 1) : 0,
+		.weight = number(reader, 2),
+		.thread = refer(reader, 4, reader->threads, 0),
+		.stack = refer(reader, 5, reader->stacks, 0) ?: PROFILE_TRUNCATED,
+	};
+	int result = -EINVAL;
+
+	if (metric) {
+		sample.metric = reader->metrics.items[metric - 1].id;
+		result = metric_add_sample(reader->profile, sample,
+					   reader->metrics.items[metric - 1].decimals);
+	}
+	if (result)
+		damaged(reader, "a weighted sample has no metric, or too large a weight");
+	return result != -ENOMEM;
 }
 
 static bool read_launch(struct reader *reader)
@@ -298,6 +338,8 @@ static const struct table {
 	  "id, start_ns, duration_ns, kind, frame, thread, launch, device, stream, graph, bytes, "
 	  "estimated_stack",
 	  read_operation, 0 },
+	{ "metrics", "id, name, unit, decimals", read_metric, 0 },
+	{ "weighted_samples", "id, time_ns, weight, metric, thread, stack", read_weighted, 0 },
 };
 
 /* People delete events with SQL, and nothing refers to those, so their IDs need only rise. */
@@ -308,7 +350,8 @@ static bool is_in_order(struct reader *reader, const struct table *table, uint64
 	if (table->row_limit)
 		return ++*last <= table->row_limit;
 	*last = number(reader, 0);
-	if (table->read == read_sample || table->read == read_operation || table->read == read_note)
+	if (table->read == read_sample || table->read == read_operation ||
+	    table->read == read_note || table->read == read_weighted)
 		return *last > previous;
 	return *last == previous + 1 && *last < UINT32_MAX / 2;
 }
@@ -389,5 +432,6 @@ int profile_read(struct profile *profile, const char *path, struct error *error)
 	sqlite3_close(reader.database);
 	free(reader.devices.items);
 	free(reader.depths.items);
+	free(reader.metrics.items);
 	return result;
 }

@@ -22,7 +22,11 @@ const char schema_tables[] =
 	"  correlation INT, class INT, stack INT, ranges INT, probability REAL);"
 	"CREATE TABLE operations(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, kind INT,\n"
 	"  frame INT, thread INT, launch INT, device INT, stream INT, graph INT, bytes INT,\n"
-	"  estimated_stack INT);";
+	"  estimated_stack INT);"
+	"CREATE TABLE metrics(id INTEGER PRIMARY KEY, name TEXT, unit TEXT, decimals INT);"
+	"CREATE TABLE weighted_samples(id INTEGER PRIMARY KEY, time_ns INT, weight INT, metric "
+	"INT,\n"
+	"  thread INT, stack INT);";
 
 const char schema_views[] =
 	"CREATE VIEW cpu_samples AS\n"
@@ -46,10 +50,21 @@ const char schema_views[] =
 	"LEFT JOIN threads t ON t.id = o.thread LEFT JOIN processes p ON p.id = t.process\n"
 	"LEFT JOIN launches l ON l.id = o.launch;"
 
+	"CREATE VIEW imported_samples AS\n"
+	"SELECT nullif(s.time_ns, 0) - r.start_ns AS offset_ns, m.name AS metric, m.unit,\n"
+	"  CASE m.decimals WHEN 0 THEN s.weight ELSE s.weight / ('1e' || m.decimals) END AS "
+	"weight,\n"
+	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, s.stack, f.name AS "
+	"function\n"
+	"FROM recording r, weighted_samples s JOIN metrics m ON m.id = s.metric\n"
+	"LEFT JOIN threads t ON t.id = s.thread LEFT JOIN processes p ON p.id = t.process\n"
+	"LEFT JOIN stacks n ON n.id = s.stack LEFT JOIN frames f ON f.id = n.frame;"
+
 	"CREATE VIEW stack_frames AS\n"
 	"WITH RECURSIVE used(id) AS (\n"
 	"  SELECT stack FROM samples UNION SELECT stack FROM launches\n"
 	"  UNION SELECT ranges FROM launches UNION SELECT estimated_stack FROM operations\n"
+	"  UNION SELECT stack FROM weighted_samples\n"
 	"), walk(stack, depth, node, parent, frame) AS (\n"
 	"  SELECT n.id, 0, n.id, n.parent, n.frame FROM used JOIN stacks n ON n.id = used.id\n"
 	"  UNION ALL SELECT w.stack, w.depth + 1, n.id, n.parent, n.frame\n"

@@ -52,7 +52,7 @@ static bool sum_sources(const struct profile *profile, struct totals *totals)
 		spans[i] = (struct span){ source->start_ns, source->end_ns, 0 };
 		totals->complete &= source->complete;
 		totals->damaged |= source->damaged;
-		totals->mixed_rates |= source->rate_hz != rate_hz;
+		totals->mixed_rates |= source->rate_hz && source->rate_hz != rate_hz;
 	}
 	return cover(profile, spans, profile->sources.count, 1, &totals->duration_ns);
 }
@@ -73,7 +73,10 @@ static bool sum_samples(const struct profile *profile, struct totals *totals, bo
 		active[sample->thread] = true;
 	}
 	for (size_t i = 0; i < profile->sources.count; i++)
-		totals->cpu_ns += counts[i] * NS_PER_SECOND / profile->sources.items[i].rate_hz;
+		totals->cpu_ns +=
+			counts[i] * NS_PER_SECOND / (profile->sources.items[i].rate_hz ?: 1);
+	for (size_t i = 0; i < profile->weighted.count; i++)
+		active[profile->weighted.items[i].thread] = true;
 	return true;
 }
 

@@ -15,16 +15,16 @@ struct profile_writer {
 	struct store store;
 	struct {
 		sqlite3_stmt *header, *progress, *label, *loss, *note, *module, *frame, *process,
-			*thread, *device;
+			*thread, *device, *metric;
 	} statements;
-	struct store_batch nodes, samples, launches, operations;
+	struct store_batch nodes, samples, launches, operations, weighted;
 
 	struct interner modules, frames, threads, devices, notes;
 	ARRAY(char) key;
 	struct stack_tree tree;
 	struct hash_map stacks;	   /* 64 bits of a fingerprint to 32 more, and the ID */
 	ARRAY(uint32_t) last_path; /* the nodes of the last new stack, root first */
-	uint32_t process_count, launch_count;
+	uint32_t process_count, launch_count, metric_count;
 
 	uint64_t start_ns;
 	uint64_t losses[LOSS_CAUSES]; /* since the last commit */
@@ -195,6 +195,26 @@ void profile_writer_sample(struct profile_writer *writer, const struct profile_s
 	row[3].integer = sample->cpu;
 }
 
+uint32_t profile_writer_metric(struct profile_writer *writer, const char *name, const char *unit,
+			       unsigned decimals)
+{
+	store_run(&writer->store, &writer->statements.metric,
+		  "INSERT INTO metrics VALUES(NULL, ?, ?, ?)", "tti", name, unit,
+		  (int64_t)decimals);
+	return id_unless_failed(writer, ++writer->metric_count);
+}
+
+void profile_writer_weighted(struct profile_writer *writer, const struct weighted_sample *sample)
+{
+	union store_cell *row = store_append(&writer->store, &writer->weighted);
+
+	row[0].integer = sample->time_ns;
+	row[1].integer = sample->weight;
+	row[2].integer = sample->metric;
+	row[3].integer = sample->thread;
+	row[4].integer = sample->stack;
+}
+
 uint32_t profile_writer_launch(struct profile_writer *writer, const struct profile_launch *launch)
 {
 	union store_cell *row;
@@ -279,6 +299,7 @@ static void commit(struct profile_writer *writer, uint64_t time_ns, bool complet
 	store_flush(store, &writer->samples);
 	store_flush(store, &writer->launches);
 	store_flush(store, &writer->operations);
+	store_flush(store, &writer->weighted);
 	for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++) {
 		const struct loss_description *loss = loss_describe(cause);
 
@@ -346,6 +367,7 @@ int profile_writer_new(const char *path, const struct profile_header *header,
 	writer->launches =
 		(struct store_batch){ .table = "launches", .columns = 8, .real_columns = 1 << 7 };
 	writer->operations = (struct store_batch){ .table = "operations", .columns = 11 };
+	writer->weighted = (struct store_batch){ .table = "weighted_samples", .columns = 5 };
 	writer->start_ns = header->start_ns;
 
 	store_open(&writer->store, path);

@@ -42,6 +42,9 @@ uint32_t profile_writer_stack(struct profile_writer *writer, const uint32_t *fra
 uint32_t profile_writer_process(struct profile_writer *writer,
 				const struct profile_process *process);
 void profile_writer_sample(struct profile_writer *writer, const struct profile_sample *sample);
+uint32_t profile_writer_metric(struct profile_writer *writer, const char *name, const char *unit,
+			       unsigned decimals);
+void profile_writer_weighted(struct profile_writer *writer, const struct weighted_sample *sample);
 uint32_t profile_writer_launch(struct profile_writer *writer, const struct profile_launch *launch);
 void profile_writer_operation(struct profile_writer *writer,
 			      const struct profile_operation *operation);

@@ -1,0 +1,205 @@
+#include "profile/metric.h"
+
+#define TOTAL_LIMIT (UINT64_C(1) << 62)
+
+struct metric_walk metric_walk(const struct profile *profile, uint32_t metric)
+{
+	return (struct metric_walk){ .profile = profile,
+				     .metric = metric,
+				     .rate_hz = profile_rate_hz(profile),
+				     .owed = 0x8000 };
+}
+
+static bool next_sample(struct metric_walk *walk)
+{
+	const struct profile *profile = walk->profile;
+	const struct profile_sample *sample;
+	uint32_t source;
+
+	if (walk->next == profile->samples.count)
+		return false;
+	sample = &profile->samples.items[walk->next++];
+	source = profile_process_of(profile, sample->thread)->source;
+	walk->owed += ((uint64_t)walk->rate_hz << 16) /
+		      (profile->sources.items[source].rate_hz ?: walk->rate_hz);
+	walk->event = (struct metric_event){ sample->time_ns, walk->owed >> 16, sample->thread,
+					     sample->stack, NULL };
+	walk->owed &= 0xffff;
+	return true;
+}
+
+static bool next_operation(struct metric_walk *walk)
+{
+	const struct attributed_operation *row;
+
+	if (walk->next == walk->profile->operations.count)
+		return false;
+	row = &walk->profile->operations.items[walk->next++];
+	walk->event = (struct metric_event){ row->operation.start_ns, row->operation.duration_ns,
+					     row->operation.thread,
+					     row->stack ?: PROFILE_NO_LAUNCH_STACK, row };
+	return true;
+}
+
+bool metric_next(struct metric_walk *walk)
+{
+	const struct profile *profile = walk->profile;
+
+	if (walk->metric == METRIC_CPU)
+		return next_sample(walk);
+	if (walk->metric == METRIC_GPU)
+		return next_operation(walk);
+	while (walk->next < profile->weighted.count) {
+		const struct weighted_sample *sample = &profile->weighted.items[walk->next++];
+
+		if (sample->metric == walk->metric) {
+			walk->event = (struct metric_event){ sample->time_ns, sample->weight,
+							     sample->thread, sample->stack, NULL };
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Appends leaf first. */
+static size_t append_stack(const struct profile *profile, uint32_t stack, uint32_t *frames,
+			   size_t count, bool *cut)
+{
+	for (; stack; stack = profile->stacks.items[stack].parent) {
+		uint32_t frame = profile->stacks.items[stack].frame;
+
+		if (profile_is_truncation(&profile->frames.items[frame]))
+			*cut = true;
+		else
+			frames[count++] = frame;
+	}
+	return count;
+}
+
+size_t metric_event_frames(const struct profile *profile, const struct metric_event *event,
+			   uint32_t frames[METRIC_FRAME_LIMIT])
+{
+	const struct profile_operation *work =
+		event->operation ? &event->operation->operation : NULL;
+	size_t count = 0;
+	bool cut = false;
+
+	if (work)
+		frames[count++] = work->frame;
+	count = append_stack(profile, event->stack, frames, count, &cut);
+	if (work)
+		count = append_stack(profile, profile->launches.items[work->launch].ranges, frames,
+				     count, &cut);
+	if (cut)
+		frames[count++] = PROFILE_TRUNCATED;
+	for (size_t i = 0; i < count / 2; i++) {
+		uint32_t frame = frames[i];
+
+		frames[i] = frames[count - 1 - i];
+		frames[count - 1 - i] = frame;
+	}
+	return count;
+}
+
+bool metric_is_present(const struct profile *profile, uint32_t metric)
+{
+	if (metric == METRIC_CPU)
+		return profile->samples.count || profile->removed_samples;
+	if (metric == METRIC_GPU)
+		return profile->operations.count || profile->removed_gpu_ns;
+	return true;
+}
+
+static bool is_called(const struct profile_metric *metric, const char *name)
+{
+	const char *rest = starts_with(name, metric->name) ? name + strlen(metric->name) : NULL;
+
+	return rest && (!*rest || (*rest == '/' && strcmp(rest + 1, metric->unit) == 0));
+}
+
+int metric_choose(const struct profile *profile, const char *name, uint32_t *metric,
+		  struct error *error)
+{
+	char choice[800] = "";
+	size_t size = 0;
+
+	/* An import's "cpu" goes before an absent one of ours. */
+	for (int absent = 0; absent < 2; absent++) {
+		for (uint32_t id = 0; id < profile->metrics.count; id++) {
+			if ((absent || metric_is_present(profile, id)) &&
+			    (!name || is_called(&profile->metrics.items[id], name))) {
+				*metric = id;
+				return 0;
+			}
+		}
+	}
+	for (uint32_t id = 0; id < profile->metrics.count && size < sizeof(choice); id++)
+		if (metric_is_present(profile, id))
+			size += snprintf(choice + size, sizeof(choice) - size, "%s%s",
+					 size ? ", " : "", profile->metrics.items[id].name);
+	return error_set(error, -EINVAL, "the profile has no metric \"%.100s\".\nIt has: %s.", name,
+			 size ? choice : "cpu");
+}
+
+static uint64_t power_of_ten(unsigned exponent)
+{
+	uint64_t power = 1;
+
+	while (exponent--)
+		power *= 10;
+	return power;
+}
+
+uint64_t metric_divisor(const struct profile_metric *metric)
+{
+	return power_of_ten(metric->decimals);
+}
+
+int metric_add(struct profile *profile, const char *name, const char *unit, uint32_t *metric)
+{
+	uint32_t id = METRIC_FIRST_IMPORTED;
+
+	if (!name || !unit)
+		return -ENOMEM;
+	while (id < profile->metrics.count &&
+	       (profile->metrics.items[id].name != name || profile->metrics.items[id].unit != unit))
+		id++;
+	if (id == METRIC_LIMIT)
+		return -E2BIG;
+	if (id == profile->metrics.count &&
+	    !array_push(&profile->metrics, (struct profile_metric){ .name = name, .unit = unit }))
+		return -ENOMEM;
+	*metric = id;
+	return 0;
+}
+
+static bool refine(struct profile *profile, uint32_t id, unsigned decimals)
+{
+	struct profile_metric *metric = &profile->metrics.items[id];
+	uint64_t factor = power_of_ten(decimals - metric->decimals);
+
+	if (metric->total > TOTAL_LIMIT / factor)
+		return false;
+	for (size_t i = 0; i < profile->weighted.count && metric->total; i++)
+		if (profile->weighted.items[i].metric == id)
+			profile->weighted.items[i].weight *= factor;
+	metric->total *= factor;
+	metric->decimals = decimals;
+	return true;
+}
+
+int metric_add_sample(struct profile *profile, struct weighted_sample sample, unsigned decimals)
+{
+	struct profile_metric *metric = &profile->metrics.items[sample.metric];
+
+	if (decimals > metric->decimals && !refine(profile, sample.metric, decimals))
+		return -EOVERFLOW;
+	if (__builtin_mul_overflow(sample.weight, power_of_ten(metric->decimals - decimals),
+				   &sample.weight) ||
+	    sample.weight > TOTAL_LIMIT - metric->total)
+		return -EOVERFLOW;
+	if (!array_push(&profile->weighted, sample))
+		return -ENOMEM;
+	metric->total += sample.weight;
+	return 0;
+}
