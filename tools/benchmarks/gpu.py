@@ -24,64 +24,72 @@ STEPS = WORKLOADS / "gpu/gpu-steps"
 TRAINING_RATE = 37_000  # launches a second, in the busiest of the recorded traces
 ROUNDS = 7
 
+Line = dict[str, int]
+
 
 def environment(client: Path | None) -> dict[str, str]:
     return dict(os.environ, LD_LIBRARY_PATH=str(STANDIN), STANDIN_MODES="overlap",
                 CUDA_INJECTION64_PATH=str(client or ""), NVTX_INJECTION64_PATH="")
 
 
-def take(steps: str, client: Path | None, *recorder: str | Path) -> dict[str, int]:
-    """Returns all that the steps print."""
+def take(steps: str, client: Path | None, *recorder: str | Path) -> list[Line]:
+    """Returns what the steps print."""
     output = subprocess.run([*recorder, STEPS, *steps.split()], env=environment(client), text=True,
                             check=True, capture_output=True, timeout=300).stdout
-    return {key: value for line in output.splitlines() for key, value in json.loads(line).items()}
+    return [json.loads(line) for line in output.splitlines()]
 
 
-def record(steps: str, database: Path, *options: str) -> dict[str, int]:
+def record(steps: str, database: Path, *options: str) -> list[Line]:
     """The timer is all but off, so that its interrupts are not put down to the shim."""
     return take(steps, SHIM, STACKFUSE, "record", "-F", "1", "-o", database, *options, "--")
 
 
 def idle_cost() -> Figure:
-    count = 3_000_000
+    count = 1_000_000
     runs = [[take(f"pace={count} counts", client) for client in (None, SHIM)]
             for _ in range(ROUNDS)]
-    bare, loaded = ([run[side]["busy_ns"] / count for run in runs] for side in (0, 1))
-    touched = any(run[1]["cupti_touched"] or run[1]["enabled_callbacks"] for run in runs)
-    extra, noise = statistics.median(loaded) - statistics.median(bare), max(bare) - min(bare)
+    bare, loaded = ([run[side][0]["busy_ns"] / count for run in runs] for side in (0, 1))
+    touched = any(counts["cupti_touched"] or counts["enabled_callbacks"] for _, (_, counts) in runs)
+    extra, noise = statistics.median(loaded) - statistics.median(bare), statistics.stdev(bare)
     return Figure("Shim loaded, no collector", "no CUPTI callback; no measurable cost",
                   f"CUPTI {'called' if touched else 'never called'}; {extra:+.1f} ns a launch "
-                  f"(runs without it vary by {noise:.1f} ns)", not touched and extra <= noise)
+                  f"(standard deviation without it: {noise:.1f} ns)",
+                  not touched and extra <= 2 * noise)
+
+
+def costs_ns(rate: int, warm_up: int, database: Path, *options: str) -> tuple[float, float]:
+    """The median cost of a launch over many stretches of 100 ms: the stand-in's own, and ours."""
+    count = rate // 10
+    steps = f"rate={rate} pace={warm_up} {f'pace={count} ' * 10} sync"
+    own: list[Line] = []
+    ours: list[Line] = []
+    for _ in range(ROUNDS):
+        own += take(steps, NULL_CLIENT)[1:]
+        ours += record(steps, database, *options)[1:]
+    own_ns, total_ns = (statistics.median(line["busy_ns"] for line in lines) / count
+                        for lines in (own, ours))
+    return own_ns, total_ns - own_ns
 
 
 def unsampled_cost(database: Path) -> Figure:
-    count = 200_000
-    steps = f"rate={count} pace=20000 pace={count} sync"
-    pairs = [(take(steps, NULL_CLIENT)["busy_ns"] / count,
-              record(steps, database, "--gpu-stacks", "4")["busy_ns"] / count)
-             for _ in range(ROUNDS)]
-    extra = statistics.median(ours - own for own, ours in pairs)
+    own_ns, extra_ns = costs_ns(200_000, 20_000, database, "--gpu-stacks", "4")
     return Figure("A launch whose stack is not taken", "at most 150 ns above the stand-in's own",
-                  f"{extra:.0f} ns above {statistics.median(own for own, _ in pairs):.0f} ns",
-                  extra <= 150)
+                  f"{extra_ns:.0f} ns above {own_ns:.0f} ns", extra_ns <= 150)
 
 
 def share_of_thread(database: Path) -> Figure:
     """After the opening burst, which the first second uses up."""
-    steps = f"rate={TRAINING_RATE} pace={TRAINING_RATE} pace={2 * TRAINING_RATE} sync"
-    pairs = [(take(steps, NULL_CLIENT), record(steps, database)) for _ in range(3)]
-    share = statistics.median((ours["busy_ns"] - own["busy_ns"]) / ours["elapsed_ns"]
-                              for own, ours in pairs)
+    share = costs_ns(TRAINING_RATE, TRAINING_RATE, database)[1] * TRAINING_RATE / 1e9
     return Figure("Recording 37,000 launches a second", "at most 2% of the launching thread",
                   f"{share:.2%}", share <= 0.02)
 
 
 def sustained_rate(database: Path) -> Figure:
-    truth = record("rate=250000 pace=2500000 sync counts", database)
+    pace, truth = record("rate=250000 pace=2500000 sync counts", database)
     with contextlib.closing(sqlite3.connect(database)) as recording:
         [(joined,)] = recording.execute("SELECT count(*) FROM operations WHERE launch")
         [(losses,)] = recording.execute("SELECT count(*) FROM losses WHERE kind = 'gpu'")
-    rate = truth["produced_operations"] / truth["elapsed_ns"] * 1e9
+    rate = truth["produced_operations"] / pace["elapsed_ns"] * 1e9
     lost = truth["produced_operations"] - joined
     return Figure("Sustained rate with nothing lost", "200,000 operations a second",
                   f"{rate:,.0f} a second for 10 s, {lost} lost",

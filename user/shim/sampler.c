@@ -148,29 +148,28 @@ static float choose_probability(struct sampler *sampler, struct sampler_class *c
 	return MAX(probability, LEAST_PROBABILITY);
 }
 
-struct sampler_draw sampler_draw(struct sampler *sampler, uint64_t work, uint64_t variant,
-				 uint64_t *random)
+void sampler_draw(struct sampler *sampler, uint64_t work, uint64_t variant, uint64_t *random,
+		  struct sampler_draw *draw)
 {
-	struct sampler_draw draw = { make_key(work, variant), .taken = true, .probability = 1 };
 	struct sampler_class *class;
 	float probability;
 
+	*draw = (struct sampler_draw){ make_key(work, variant), 1, true };
 	if (peek(sampler->budget) == SAMPLER_ALL)
-		return draw;
-	class = find_class(sampler, draw.launch_class);
+		return;
+	class = find_class(sampler, draw->launch_class);
 	if (!class) {
-		draw.launch_class = make_key(work, 0);
-		class = find_class(sampler, draw.launch_class)
+		draw->launch_class = make_key(work, 0);
+		class = find_class(sampler, draw->launch_class)
 				?: &sampler->classes[SAMPLER_CLASSES];
 	}
 	probability = choose_probability(sampler, class);
 	if (peek(sampler->burst) > 0 && atomic_fetch_sub(&sampler->burst, 1) > 0)
-		return draw;
+		return;
 
 	*random += 0x9e3779b97f4a7c15u;
-	draw.probability = probability;
-	draw.taken = (uint32_t)mix(*random, *random >> 32) < (uint64_t)(probability * 0x1p32f);
-	if (draw.taken)
+	draw->probability = probability;
+	draw->taken = (uint32_t)mix(*random, *random >> 32) < (uint64_t)(probability * 0x1p32f);
+	if (draw->taken)
 		atomic_fetch_sub_explicit(&sampler->credit, 1, memory_order_relaxed);
-	return draw;
 }

@@ -31,8 +31,8 @@ struct sampler {
 
 struct sampler_draw {
 	uint32_t launch_class;
+	float probability;
 	bool taken;
-	float probability; /* last, so that it is returned in a register of its own */
 };
 
 /* Forgets every class and begins a burst. */
@@ -45,5 +45,5 @@ void sampler_fit(struct sampler *sampler, float elapsed_seconds);
  * `work` names the kernel, graph or kind of copy. `variant` is whatever else may tell its call
  * sites apart, and splits the class while there is room. `random` is the caller's own generator.
  */
-struct sampler_draw sampler_draw(struct sampler *sampler, uint64_t work, uint64_t variant,
-				 uint64_t *random);
+void sampler_draw(struct sampler *sampler, uint64_t work, uint64_t variant, uint64_t *random,
+		  struct sampler_draw *draw);

@@ -162,7 +162,7 @@ void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void))
 
 	if (!thread->tid && !identify(thread))
 		return;
-	draw = sampler_draw(&state->sampler, call->work, variant, &thread->random);
+	sampler_draw(&state->sampler, call->work, variant, &thread->random, &draw);
 	/* The clock is a quarter of the cost, and kernels' calls, unlike copies', are all alike. */
 	if (draw.taken || !(call->flags & BATCH_OF_KERNEL))
 		end_ns = read_device_ns();

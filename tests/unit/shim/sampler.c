@@ -15,8 +15,9 @@ struct tally {
 static void launch(struct tally *tally, uint64_t work, long count)
 {
 	while (count--) {
-		struct sampler_draw draw = sampler_draw(&sampler, work, 0, &generator);
+		struct sampler_draw draw;
 
+		sampler_draw(&sampler, work, 0, &generator, &draw);
 		assert_true(draw.probability > 0 && draw.probability <= 1);
 		tally->launches++;
 		tally->taken += draw.taken;
