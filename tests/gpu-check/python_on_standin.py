@@ -1,11 +1,10 @@
 """Runs a script on a PyTorch for the CPU that has been made to drive the stand-in.
 
 Each module's forward pass launches one kernel, and torch.profiler takes CUPTI over as the real one
-is expected to. Its trace gives each kernel TRACE_KERNEL_NS, which is the truth unless it is set.
+is expected to.
 """
 import ctypes
 import json
-import os
 import runpy
 import sys
 
@@ -48,7 +47,7 @@ class Profile(torch.profiler.profile):
         super().export_chrome_trace(path)
         with open(path) as file:
             trace = json.load(file)
-        microseconds = int(os.environ.get("TRACE_KERNEL_NS", KERNEL_NS)) / 1000
+        microseconds = KERNEL_NS / 1000
         trace["traceEvents"] += [{"ph": "X", "cat": "kernel", "name": "layer", "ts": 100 * index,
                                   "dur": microseconds} for index in range(Profile.launches)]
         with open(path, "w") as file:

@@ -1,4 +1,5 @@
 """tools/gpu-check, on the stand-in: its answers follow the modes, and its comparisons can fail."""
+import json
 import os
 import re
 import shlex
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gpu_harness import STEPS
 from harness import BUILD, ROOT, conda_env, needs_root, run
 
 GPU_CHECK = ROOT / "tools/gpu-check"
@@ -71,9 +73,16 @@ def test_torch_model_is_compared_and_survives_its_own_profiler(with_torch):
 
 
 @needs_root
-def test_comparison_with_torch_fails_when_the_times_differ(with_torch):
-    report = check("torch", with_torch, TRACE_KERNEL_NS="55000", status=1)
-    assert "=> failed: the times differ\n" in report
+@pytest.mark.parametrize("traced_us, fault", [([1.1] * 10, "times"), ([2] * 5, "counts")])
+def test_comparison_with_torch_fails_on_a_trace_that_differs(traced_us, fault):
+    trace = json.dumps([{"ph": "X", "cat": "kernel", "name": "plain", "ts": 0, "dur": duration}
+                        for duration in traced_us])
+    Path("python").write_text(f"""#!/bin/sh
+        echo '{{"is": "torch", "has_gpu": true}}'
+        [ "$3" != profiled ] || echo '{trace}' >"$4"
+        exec {shlex.quote(str(STEPS))} kernels=10 sync""")
+    Path("python").chmod(0o755)
+    assert f"=> failed: the {fault} differ\n" in check("torch", "--python=./python", status=1)
 
 
 def test_what_cannot_run_is_not_counted_as_passed():

@@ -156,8 +156,7 @@ static void begin_recording(bool at_load)
 	/* This batch gives the collector the totals to count from. */
 	send_all(0);
 	backend->start();
-	/* Handlers run in reverse order, and ours must come before those of the vendor's library.
-	 */
+	/* Handlers run in reverse order, and ours must come before the vendor's. */
 	if (recordings == 1 && !at_load)
 		register_exit_handler();
 }
@@ -264,8 +263,7 @@ void shim_start(const struct shim_backend *chosen)
 	default_budget = read_default_budget();
 	state->pid = getpid();
 	state->outbox.header.backend = backend->id;
-	/* Before the wait: in a forked child, only the thread's name tells a collector to attach.
-	 */
+	/* Before the wait: in a forked child, only the thread's name brings a collector. */
 	if (!start_thread()) {
 		wait_for_collector();
 		shim_fail(BATCH_FAILED, "the shim could not start its thread");

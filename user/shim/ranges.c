@@ -94,8 +94,7 @@ uint64_t ranges_start(struct ranges *ranges, const char *prefix, const char *nam
 	int cell;
 
 	ranges_sweep(ranges);
-	/* A cell that reads 0 may belong to a range that has just been ended and is not yet swept.
-	 */
+	/* A cell that reads 0 may belong to a range that has ended and is not yet swept. */
 	for (uint32_t i = 0; i < ranges->count; i++)
 		if (ranges->open[i].cell >= 0)
 			used |= UINT64_C(1) << ranges->open[i].cell;

@@ -20,13 +20,13 @@ struct sampler_class {
 };
 
 struct sampler {
+	/* The last takes what overflows. */
+	_Alignas(64) struct sampler_class classes[SAMPLER_CLASSES + 1];
 	_Atomic uint32_t budget; /* stacks a second */
 	_Atomic int32_t burst;	 /* launches left of it */
 	_Atomic int32_t credit;	 /* stacks that may be taken before all probabilities fall */
 	float credit_fraction;
-	_Alignas(
-		64) struct sampler_class classes[SAMPLER_CLASSES + 1]; /* the last takes overflow */
-	float rates[SAMPLER_CLASSES + 1];			       /* launches a second */
+	float rates[SAMPLER_CLASSES + 1]; /* launches a second */
 };
 
 struct sampler_draw {

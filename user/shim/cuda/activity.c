@@ -166,7 +166,9 @@ CUptiResult activity_start(void)
 	CUptiResult status;
 	size_t stale;
 
-	if (!pool && !(pool = pool_new()))
+	if (!pool)
+		pool = pool_new();
+	if (!pool)
 		return CUPTI_ERROR_OUT_OF_MEMORY;
 	abandoned = lent - returned;
 	status = cupti.ActivityRegisterCallbacks(on_request, on_completion);
