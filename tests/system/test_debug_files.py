@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import folded, needs_root, run, stackfuse, started, summary, wait_until, STACKFUSE
-from programs import SOURCES, assert_whole, build, query, record
+from harness import STACKFUSE, folded, needs_root, run, stackfuse, summary
+from programs import SOURCES, STACKS, assert_whole, build, query, record
+from test_record import as_nobody, open_folder, with_sudoers  # noqa: F401
 
 pytestmark = needs_root
 WHOLE = "main", "outer", "middle_[i]", "inner_[i]"
@@ -158,3 +159,97 @@ def test_dwarf_of_very_many_functions_in_one_unit_is_read():
     places = query("SELECT name, line FROM frames WHERE file LIKE '%many.s' AND name GLOB 'f*'")
     assert len(places) > 1000 and all(line == 4 + 3 * int(name[1:]) for name, line in places)
     assert "name_hurried" not in summary()["losses"]
+
+
+@contextlib.contextmanager
+def debuginfod(files, stall=False):
+    """Serves debug files by build ID on loopback. Yields an environment, and the paths asked for."""
+    asked, over = [], threading.Event()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            body = files.get(self.path.split("/")[2])
+            if body and stall:
+                over.wait()
+                return
+            self.send_response(200 if body else 404)
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.end_headers()
+            self.wfile.write(body or b"")
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield {"PATH": os.environ["PATH"], "DEBUGINFOD_CACHE_PATH": os.path.abspath("cache"),
+                   "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}"}, asked
+        finally:
+            over.set()
+            server.shutdown()
+
+
+def served(*paths):
+    return {build_id(path): Path(path).read_bytes() for path in paths}
+
+
+def test_debuginfod_is_asked_only_if_it_is_configured():
+    split()
+    with debuginfod(served("app.debug")) as (environment, asked):
+        stackfuse("record", "-F", 999, "./app", 120, env=environment)
+        assert_whole(folded(), *WHOLE)
+        assert f"/buildid/{build_id('app')}/debuginfo" in asked and not summary()["notes"]
+        asked.clear()
+        stackfuse("record", "-F", 999, "./app", 120, env={**environment, "DEBUGINFOD_URLS": ""})
+        assert_unnamed(folded())
+        assert not asked
+
+
+def test_debuginfod_also_gives_the_supplement():
+    with_supplement("/nowhere/common.debug")
+    run("objcopy", "--only-keep-debug", "root/app", "app.debug")
+    run("strip", "root/app")
+    with debuginfod(served("app.debug", "common.debug")) as (environment, _):
+        stackfuse("record", "-F", 999, "root/app", 120, env=environment)
+    assert_whole(folded(), *WHOLE)
+
+
+def test_wrong_file_from_debuginfod_is_refused():
+    split()
+    other = Path(build("other", "inlined.c", "-g", "-O1")).read_bytes()
+    with debuginfod({build_id("app"): other}) as (environment, _):
+        stackfuse("record", "-F", 999, "./app", 120, env=environment)
+    assert_unnamed(folded())
+
+
+def test_server_that_has_gone_is_reported():
+    with debuginfod({}) as (environment, _):
+        pass
+    stackfuse("record", "-F", 999, split(), 120, env=environment)
+    assert any("could not be fetched" in note for note in summary()["notes"])
+
+
+def test_server_that_never_answers_costs_no_sample():
+    """The storing thread stops waiting when the deep stacks behind the program fill its queue."""
+    build("./app", "inlined.c")
+    with debuginfod(served("app"), stall=True) as (environment, _):
+        stackfuse("record", "-F", 1999, "-o", "stackfuse.db", "sh", "-c",
+                  f"./app 120; for i in $(seq 14); do {STACKS} recurse 500; done", env=environment)
+    figures = summary()
+    assert_whole(folded(), "app", "main", "outer")
+    assert "queue_full" not in figures["losses"] and figures["losses"]["name_hurried"] >= 100
+    assert folded().weight("recurse") > 3500
+    assert any(f"debuginfod-find debuginfo {build_id('app')}" in note for note in figures["notes"])
+
+
+def test_debuginfod_is_used_by_a_collector_that_runs_through_sudo(open_folder):  # noqa: F811
+    split()
+    # The cache is in root's home, so that gets a stand-in.
+    own_home = "sh", "-c", 'mount -t tmpfs none ~root && exec "$@"', "-"
+    with debuginfod(served("app.debug")) as (environment, _):
+        run(*with_sudoers("nobody ALL=(root) NOPASSWD: ALL"), *own_home, *as_nobody(), "./stackfuse",
+            "record", "-F", 999, "./app", 120, env=environment, start_new_session=True)
+    assert_whole(folded(), *WHOLE)
+    assert not os.path.exists("cache")

@@ -14,3 +14,5 @@ foreach(source ${tests})
 	set_tests_properties(${layer}/${name} PROPERTIES TIMEOUT 120)
 	add_dependencies(unit-tests ${target})
 endforeach()
+# It reads its own DWARF, whatever the type of build.
+target_compile_options(unit-binary-debug_info PRIVATE -g)

@@ -19,6 +19,10 @@
 
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
 
+/* Not the cache's path: root's files do not belong in the caller's cache. */
+static const char *const passed_variables[] = { "DEBUGINFOD_URLS", "DEBUGINFOD_TIMEOUT",
+						"DEBUGINFOD_MAXSIZE", "DEBUGINFOD_MAXTIME" };
+
 /* Progress and warnings are dropped rather than waited for: draining must go on. */
 PRINTF_LIKE(3, 4)
 static void report(const struct collector_job *job, enum collector_news news, const char *format,
@@ -177,6 +181,37 @@ void collector_run(const struct collector_job *job)
 	recorder_free(recorder);
 }
 
+int collector_send_variables(int stop_fd)
+{
+	char block[PIPE_BUF] = "";
+	size_t used = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(passed_variables); i++) {
+		const char *value = getenv(passed_variables[i]) ?: "";
+
+		if (strlen(value) >= sizeof(block) - used)
+			return -E2BIG;
+		used = stpcpy(block + used, value) + 1 - block;
+	}
+	return write(stop_fd, block, sizeof(block)) < 0 ? -errno : 0;
+}
+
+static void receive_variables(int stop_fd)
+{
+	char block[PIPE_BUF + ARRAY_SIZE(passed_variables)] = "";
+	const char *value = block;
+	ssize_t got = 1;
+
+	for (size_t size = 0; size < PIPE_BUF && got > 0; size += got)
+		got = read(stop_fd, block + size, PIPE_BUF - size);
+	for (size_t i = 0; i < ARRAY_SIZE(passed_variables); i++, value += strlen(value) + 1) {
+		if (value[0])
+			setenv(passed_variables[i], value, true);
+		else
+			unsetenv(passed_variables[i]);
+	}
+}
+
 int cli_collector(int argc, char **argv)
 {
 	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ };
@@ -191,6 +226,7 @@ int cli_collector(int argc, char **argv)
 	/* The front gets the terminal's signals too, and when it goes its pipe closes. */
 	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
 		signal(ignored[i], SIG_IGN);
+	receive_variables(STDIN_FILENO);
 	status = record_options_parse(argc - 4, argv + 4, &options);
 	if (status < 0)
 		collector_run(&(struct collector_job){ &options, argv[1], front_pid, command_pid,

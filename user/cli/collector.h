@@ -31,4 +31,10 @@ struct collector_report {
 
 void collector_run(const struct collector_job *job);
 
+/*
+ * sudo clears the environment and logs the arguments, and a server's URL may hold a password. So
+ * the variables that the collector needs go first through the pipe that will stop it.
+ */
+int collector_send_variables(int stop_fd);
+
 int cli_collector(int argc, char **argv);

@@ -55,7 +55,9 @@ static int run_through_sudo(struct collector_link *link)
 	snprintf(front, sizeof(front), "%u", link->job.front_pid);
 	snprintf(command, sizeof(command), "%u", link->job.command_pid);
 	memcpy(mempcpy(arguments, first, sizeof(first)), given, count * sizeof(char *));
-	result = spawn(link, arguments);
+	result = collector_send_variables(link->stop_fd);
+	if (!result)
+		result = spawn(link, arguments);
 	close(take_fd(&link->job.stop_fd));
 	close(take_fd(&link->job.report_fd));
 	return result;

@@ -15,7 +15,7 @@ struct profile_writer {
 	struct store store;
 	struct {
 		sqlite3_stmt *header, *progress, *label, *loss, *note, *module, *frame, *process,
-			*thread, *device, *metric;
+			*thread, *device, *metric, *replacement;
 	} statements;
 	struct store_batch nodes, samples, launches, operations, weighted;
 
@@ -82,9 +82,12 @@ uint32_t profile_writer_module(struct profile_writer *writer, const char *path,
 	return id_unless_failed(writer, id);
 }
 
-uint32_t profile_writer_frame(struct profile_writer *writer, const struct profile_frame *frame)
+/* With a `mark` that no other has, it is not shared. */
+static uint32_t add_frame(struct profile_writer *writer, const struct profile_frame *frame,
+			  uint32_t mark)
 {
-	const uint32_t numbers[] = { frame->kind, frame->module, frame->line };
+	const uint32_t numbers[] = { mark ? UINT32_MAX : frame->kind, mark ? mark : frame->module,
+				     frame->line };
 	bool added;
 	uint32_t id = intern(writer, &writer->frames, numbers, frame->name, frame->file, &added);
 
@@ -94,6 +97,25 @@ uint32_t profile_writer_frame(struct profile_writer *writer, const struct profil
 			  (int64_t)frame->kind, frame->name, (int64_t)frame->module, frame->file,
 			  (int64_t)frame->line);
 	return id_unless_failed(writer, id);
+}
+
+uint32_t profile_writer_frame(struct profile_writer *writer, const struct profile_frame *frame)
+{
+	return add_frame(writer, frame, 0);
+}
+
+uint32_t profile_writer_own_frame(struct profile_writer *writer, const struct profile_frame *frame)
+{
+	return add_frame(writer, frame, writer->frames.entries.count + 1);
+}
+
+void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,
+				  const struct profile_frame *frame)
+{
+	store_run(&writer->store, &writer->statements.replacement,
+		  "REPLACE INTO frames VALUES(?, ?, ?, ?, ?, ?)", "iititi", (int64_t)id,
+		  (int64_t)frame->kind, frame->name, (int64_t)frame->module, frame->file,
+		  (int64_t)frame->line);
 }
 
 uint32_t profile_writer_thread(struct profile_writer *writer, const struct profile_thread *thread)

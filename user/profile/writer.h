@@ -38,6 +38,11 @@ uint32_t profile_writer_device(struct profile_writer *writer, const char *uuid, 
 /* `frames` is root first. */
 uint32_t profile_writer_stack(struct profile_writer *writer, const uint32_t *frames, size_t count);
 
+/* A frame that is shared with no other, so that it can be replaced once its name is known. */
+uint32_t profile_writer_own_frame(struct profile_writer *writer, const struct profile_frame *frame);
+void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,
+				  const struct profile_frame *frame);
+
 /* Each of these adds a row. */
 uint32_t profile_writer_process(struct profile_writer *writer,
 				const struct profile_process *process);

@@ -54,7 +54,7 @@ struct debug_file {
 	struct binary *binary;
 	int root;
 	atomic_uint users;
-	atomic_bool retired;
+	atomic_bool retired, fetching;
 	struct task local, remote;
 	int failure;
 };
@@ -123,6 +123,7 @@ static void fetch(struct worker *worker, struct debug_file *file)
 	struct debug_search here = { debug_files_search, &file->root };
 	struct debug_info *info = file->remote.info;
 
+	file->fetching = true;
 	debug_info_load(info, &here);
 	close_root(file);
 	if (!worker->client)
@@ -130,6 +131,7 @@ static void fetch(struct worker *worker, struct debug_file *file)
 	if (worker->client)
 		debug_info_load(info, &(struct debug_search){ debuginfod_search, worker->client });
 	file->failure = worker->client ? debuginfod_failure(worker->client) : -ELIBACC;
+	file->fetching = false;
 }
 
 static void perform(struct worker *worker, struct task *task)
@@ -317,5 +319,5 @@ int debug_file_failure(const struct debug_file *file)
 
 bool debug_file_is_fetching(const struct debug_file *file)
 {
-	return file->remote.busy;
+	return file->fetching;
 }

@@ -37,5 +37,5 @@ struct debug_info *debug_file_get(struct debug_file *file, uint64_t address, boo
 /* Why debuginfod gave no answer, once it is final: an errno, -ELIBACC for no client, or 0. */
 int debug_file_failure(const struct debug_file *file);
 
-/* Whether a server has yet to answer. */
+/* Whether it is the one that is being fetched now. */
 bool debug_file_is_fetching(const struct debug_file *file);

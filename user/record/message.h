@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/event.h"
+#include "process/perf_map_file.h"
 #include "profile/loss.h"
 #include "profile/model.h"
 #include "unwind/unwind.h"
@@ -14,8 +15,13 @@ struct subject {
 	struct profile_process labels; /* fixed before the first message; it owns the texts */
 	int root; /* likewise: from root_open_if_other, for finding debug files */
 
+	/* The draining thread's. */
+	bool generates_code;
+	struct perf_map_file perf_map; /* if so */
+
 	/* The storing thread's. */
 	uint32_t id;
+	struct jit_names *jit;
 	struct gpu_process *gpu;
 	struct {
 		uint32_t id, tid;
@@ -34,6 +40,7 @@ enum message_kind {
 	MESSAGE_RETIRE,	     /* struct retire_message */
 	MESSAGE_FREE,	     /* struct free_message */
 	MESSAGE_KERNEL_SYMBOL, /* struct symbol_message */
+	MESSAGE_PERF_MAP,      /* struct perf_map_message */
 	MESSAGE_NOTE,	       /* struct note_message */
 	MESSAGE_COMMIT,	       /* struct commit_message */
 };
@@ -88,6 +95,14 @@ struct symbol_message {
 	uint64_t address;
 	uint32_t size;
 	char name[]; /* empty when the code is freed */
+};
+
+struct perf_map_message {
+	struct message header;
+	enum jit_runtime runtime;
+	bool refused;
+	int fd;			       /* for the receiver; -1 unless it is a new file */
+	struct perf_map_growth growth; /* zeroed if there is none */
 };
 
 struct note_message {

@@ -1,6 +1,7 @@
 #include "record/names.h"
 
 #include "process/kernel_symbols.h"
+#include "record/jit_names.h"
 #include "record/site_names.h"
 
 #include <limits.h>
@@ -13,7 +14,7 @@ struct names {
 	struct kernel_symbols *kernel;
 	/* Frames by address: in the kernel's own text, and in code that comes and goes. */
 	struct hash_map fixed, loaded;
-	uint32_t unknown_kernel, unmapped, anonymous, recovered;
+	uint32_t unknown_kernel, unmapped, recovered;
 };
 
 struct names *names_new(struct profile_writer *writer, const struct queue *queue,
@@ -102,9 +103,29 @@ static uint32_t name_other(struct names *names, const struct unwind_frame *frame
 			&(struct profile_frame){ FRAME_PYTHON, frame->function->name, 0,
 						 frame->function->file, frame->line });
 	profile_writer_loss(names->writer, LOSS_NAME_NO_FILE, 1);
-	return frame->kind == UNWIND_ANONYMOUS
-		       ? constant_frame(names, &names->anonymous, FRAME_NATIVE, "[anon]")
-		       : constant_frame(names, &names->unmapped, FRAME_NATIVE, UNKNOWN);
+	return constant_frame(names, &names->unmapped, FRAME_NATIVE, UNKNOWN);
+}
+
+/* NULL if memory runs out. */
+static struct jit_names *jit_of(struct names *names, struct subject *subject)
+{
+	if (!subject->jit)
+		subject->jit = jit_names_new(names->writer);
+	return subject->jit;
+}
+
+void names_update_perf_map(struct names *names, const struct perf_map_message *message)
+{
+	if (jit_of(names, message->header.subject))
+		jit_names_update(message->header.subject->jit, message);
+	else
+		cleanup_close(&message->fd);
+}
+
+void names_forget(struct subject *subject)
+{
+	jit_names_finish(subject->jit);
+	subject->jit = NULL;
 }
 
 size_t names_user_frames(struct names *names, const struct stack_message *message, uint32_t skipped,
@@ -112,15 +133,24 @@ size_t names_user_frames(struct names *names, const struct stack_message *messag
 {
 	const struct unwind_frame *user = message->frames + message->kernel_count;
 	struct subject *subject = message->header.subject;
+	bool generated = false, broken = message->end != UNWIND_WHOLE;
 	size_t count = 0;
 
 	for (uint32_t i = message->user_count; i-- > skipped;) {
-		if (user[i].kind == UNWIND_SITE)
+		if (user[i].kind == UNWIND_SITE) {
 			count += name_site(names, subject, user[i].site, frames + count,
 					   NAMES_MOST_FRAMES - count - i);
-		else
+		} else if (user[i].kind == UNWIND_ANONYMOUS && jit_of(names, subject)) {
+			frames[count++] = jit_names_frame(subject->jit, user[i].address,
+							  message->header.time_ns);
+			generated = true;
+		} else {
 			frames[count++] = name_other(names, &user[i]);
+			broken |= user[i].kind == UNWIND_RECOVERED;
+		}
 	}
+	if (generated)
+		jit_names_count_stack(subject->jit, broken);
 	return count;
 }
 

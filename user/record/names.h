@@ -31,6 +31,11 @@ bool names_site_has_symbol(struct names *names, const struct subject *subject, s
 /* Frees the binary. */
 void names_retire(struct names *names, struct binary *binary);
 
+void names_update_perf_map(struct names *names, const struct perf_map_message *message);
+
+/* Settles the names of the process's generated code. */
+void names_forget(struct subject *subject);
+
 void names_announce_kernel_code(struct names *names, const struct symbol_message *message);
 
 /* Call about once a second. */

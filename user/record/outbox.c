@@ -63,6 +63,55 @@ void *outbox_add_about(struct outbox *outbox, enum message_kind kind, struct pro
 	return message;
 }
 
+static void send_perf_map(struct outbox *outbox, struct process *process, bool always)
+{
+	struct perf_map_file *file = &((struct subject *)process->observer)->perf_map;
+	struct perf_map_growth growth = { 0 };
+	struct perf_map_message *message;
+	AUTO_CLOSE int fd = -1;
+
+	if (!perf_map_file_look(file, process, &fd, &growth) && !always)
+		return;
+	message = outbox_add(outbox, MESSAGE_PERF_MAP, process, sizeof(*message));
+	if (message)
+		*message = (struct perf_map_message){ message->header, file->runtime, file->refused,
+						      take_fd(&fd), growth };
+}
+
+void outbox_see_frames(struct outbox *outbox, struct process *process,
+		       const struct unwind_frame *frames, size_t count)
+{
+	struct subject *subject;
+	size_t i = 0;
+
+	while (i < count && frames[i].kind != UNWIND_ANONYMOUS)
+		i++;
+	if (i == count || !(subject = subject_of(process)))
+		return;
+	if (!subject->generates_code)
+		perf_map_file_start(&subject->perf_map, process);
+	subject->generates_code = true;
+	/* One look serves all the samples that were waiting in the rings. */
+	if (outbox->time_ns > subject->perf_map.seen_ns)
+		send_perf_map(outbox, process, false);
+}
+
+void outbox_forget(struct outbox *outbox, struct process *process)
+{
+	struct subject *subject = process->observer;
+	struct forget_message *message;
+
+	if (!subject)
+		return;
+	if (subject->generates_code) {
+		send_perf_map(outbox, process, true);
+		perf_map_file_stop(&subject->perf_map);
+	}
+	message = outbox_add(outbox, MESSAGE_FORGET, process, sizeof(*message));
+	if (message)
+		message->exited = process->ended;
+}
+
 void outbox_lose(struct outbox *outbox, enum loss_cause cause, uint64_t count)
 {
 	outbox->losses[cause] += count;

@@ -22,6 +22,13 @@ void *outbox_add(struct outbox *outbox, enum message_kind kind, struct process *
 void *outbox_add_about(struct outbox *outbox, enum message_kind kind, struct process *process,
 		       const struct wire_task *task, size_t size);
 
+/* Call it before sending a stack: it sends what the process's perf map says of its frames. */
+void outbox_see_frames(struct outbox *outbox, struct process *process,
+		       const struct unwind_frame *frames, size_t count);
+
+/* The last message about a process, if there have been any. */
+void outbox_forget(struct outbox *outbox, struct process *process);
+
 void outbox_lose(struct outbox *outbox, enum loss_cause cause, uint64_t count);
 
 /* Tells the user at once, and stores the same words in the recording. */

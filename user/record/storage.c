@@ -166,6 +166,7 @@ static void forget(struct storage *storage, const struct forget_message *message
 	}
 	free((char *)subject->labels.command);
 	free((char *)subject->labels.rank);
+	names_forget(subject);
 	cleanup_close(&subject->root);
 	free(subject);
 }
@@ -218,6 +219,9 @@ static void handle(struct storage *storage, const struct message *message)
 		break;
 	case MESSAGE_KERNEL_SYMBOL:
 		names_announce_kernel_code(storage->names, body);
+		break;
+	case MESSAGE_PERF_MAP:
+		names_update_perf_map(storage->names, body);
 		break;
 	case MESSAGE_NOTE:
 		profile_writer_note(storage->writer, "%s",

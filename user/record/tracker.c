@@ -47,13 +47,10 @@ static void ended(void *owner, struct process *process)
 static void forgotten(void *owner, struct process *process)
 {
 	struct tracker *tracker = owner;
-	struct forget_message *message;
 
 	ended(tracker, process);
 	python_watch_forget_process(tracker->python, process);
-	if (process->observer &&
-	    (message = outbox_add(tracker->outbox, MESSAGE_FORGET, process, sizeof(*message))))
-		message->exited = process->ended;
+	outbox_forget(tracker->outbox, process);
 }
 
 static void retire(void *owner, struct binary *binary)
@@ -162,6 +159,7 @@ static void send_stack(struct tracker *tracker, struct process *process,
 
 	if (!depth)
 		depth = snapshot->kernel_address != 0;
+	outbox_see_frames(tracker->outbox, process, walk->frames, walk->count);
 	message = outbox_add_about(tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH,
 				   process, &snapshot->header.task,
 				   sizeof(*message) +

@@ -1,0 +1,160 @@
+#include "binary/image.h"
+
+#include "binary/mini_debug.h"
+#include "binary/symbols.h"
+
+#include <lzma.h>
+
+enum {
+	TEXT = 256,
+	PLT = TEXT + 128,
+	SLOT = IMAGE_BASE + 0x9000,
+};
+
+#define FUNCTION(name, binding, offset, size)                                                      \
+	{                                                                                          \
+		name, ELF64_ST_INFO(binding, STT_FUNC), 0, 1, IMAGE_BASE + TEXT + (offset), size   \
+	}
+
+static struct image image;
+
+static void make(void)
+{
+	static const char names[] = "\0__libc_read\0read@@V1\0whole\0part\0_Z4putsv";
+	static const Elf64_Sym symbols[] = {
+		{ 0 },
+		FUNCTION(1, STB_GLOBAL, 0, 16),
+		FUNCTION(13, STB_WEAK, 0, 16),
+		FUNCTION(22, STB_GLOBAL, 32, 32),
+		FUNCTION(28, STB_LOCAL, 40, 4),
+		FUNCTION(9999, STB_GLOBAL, 64, 16),
+		{ .st_name = 33 },
+	};
+	static const Elf64_Rela slot = { SLOT, ELF64_R_INFO(6, R_X86_64_JUMP_SLOT), 0 };
+	uint8_t text[128] = { 0 }, stubs[32] = { [16] = 0xff, 0x25 };
+	int32_t distance = SLOT - (IMAGE_BASE + PLT + 22);
+
+	memcpy(stubs + 18, &distance, sizeof(distance));
+	image_start(&image);
+	image_add(&image, ".text", SHT_PROGBITS, text, sizeof(text))->sh_flags = SHF_EXECINSTR;
+	image_add(&image, ".plt", SHT_PROGBITS, stubs, sizeof(stubs));
+	image_add(&image, ".dynstr", SHT_STRTAB, names, sizeof(names));
+	image_add(&image, ".dynsym", SHT_DYNSYM, symbols, sizeof(symbols))->sh_link = 3;
+	image_add(&image, ".rela.plt", SHT_RELA, &slot, sizeof(slot))->sh_link = 4;
+	image_finish(&image);
+}
+
+static const char *name_in(struct symbols *symbols, uint64_t offset)
+{
+	static char text[64];
+	uint64_t start;
+	AUTO_FREE char *name = symbols_find(symbols, offset, &start);
+
+	snprintf(text, sizeof(text), "%s", name ? name : "-");
+	return text;
+}
+
+static const char *name_at(uint64_t offset)
+{
+	struct binary *binary = open_bytes(image.bytes, image.size);
+	struct symbols *symbols = symbols_new(binary);
+	const char *name = name_in(symbols, offset);
+
+	symbols_free(symbols);
+	binary_free(binary);
+	return name;
+}
+
+TEST(function_has_its_plainest_name_and_lends_it_to_no_neighbour)
+{
+	make();
+	assert_string_equal(name_at(TEXT + 15), "read");
+	assert_string_equal(name_at(TEXT + 16), "-");
+	assert_string_equal(name_at(TEXT + 40), "part");
+	assert_string_equal(name_at(TEXT + 44), "whole");
+	assert_string_equal(name_at(TEXT + 64), "-");
+}
+
+TEST(stub_is_named_for_its_target)
+{
+	make();
+	assert_string_equal(name_at(PLT + 15), "[plt]");
+	assert_string_equal(name_at(PLT + 16), "puts@plt");
+	assert_string_equal(name_at(PLT + 27), "puts@plt");
+}
+
+TEST(file_that_is_truncated_gives_no_more_names)
+{
+	struct binary *binary;
+	struct symbols *symbols;
+
+	make();
+	binary = open_bytes(image.bytes, image.size);
+	symbols = symbols_new(binary);
+	assert_int_equal(ftruncate(binary->fd, 0), 0);
+	assert_string_equal(name_in(symbols, TEXT), "-");
+	assert_true(binary->changed);
+	symbols_free(symbols);
+	binary_free(binary);
+}
+
+TEST(damaged_file_is_survived)
+{
+	unsigned named = 0, rounds = 5000;
+	uint64_t seed = 1;
+
+	for (unsigned i = 0; i < rounds; i++) {
+		make();
+		damage(image.bytes, image.size, &seed);
+		named += name_at(i % 2 ? TEXT : PLT + 16)[0] != '-';
+	}
+	assert_in_range(named, rounds / 2, rounds - 1);
+}
+
+/* Its MiniDebugInfo is the usual file, followed by `padding` zeros, less `cut` packed bytes. */
+static struct binary *open_mini(size_t padding, size_t cut)
+{
+	static uint8_t packed[48 << 10];
+	AUTO_FREE uint8_t *plain = calloc(1, sizeof(image.bytes) + padding);
+	struct binary *binary, *mini;
+	size_t size = 0;
+
+	make();
+	memcpy(plain, image.bytes, image.size);
+	assert_int_equal(lzma_easy_buffer_encode(0, LZMA_CHECK_NONE, NULL, plain,
+						 image.size + padding, packed, &size,
+						 sizeof(packed)),
+			 LZMA_OK);
+	image_start(&image);
+	image_add(&image, ".gnu_debugdata", SHT_PROGBITS, packed, size - cut);
+	image_finish(&image);
+	binary = open_bytes(image.bytes, image.size);
+	mini = mini_debug_open(binary);
+	binary_free(binary);
+	return mini;
+}
+
+TEST(mini_debug_info_is_read_unless_it_is_cut_or_huge)
+{
+	struct binary *mini = open_mini(100000, 0);
+	struct symbols *symbols = symbols_new(mini);
+
+	assert_string_equal(name_in(symbols, TEXT + 40), "part");
+	symbols_free(symbols);
+	binary_free(mini);
+	assert_null(open_mini(0, 40));
+	assert_null(open_mini(MINI_DEBUG_MOST_BYTES, 0));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(function_has_its_plainest_name_and_lends_it_to_no_neighbour),
+		cmocka_unit_test(stub_is_named_for_its_target),
+		cmocka_unit_test(file_that_is_truncated_gives_no_more_names),
+		cmocka_unit_test(damaged_file_is_survived),
+		cmocka_unit_test(mini_debug_info_is_read_unless_it_is_cut_or_huge),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

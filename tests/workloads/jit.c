@@ -1,0 +1,56 @@
+/*
+ * Usage: jit [late]
+ *
+ * Runs generated code at one address: for 300 ms as `first`, then for 300 ms as `second`. It lists
+ * each in its perf map before running it, or with `late` only `second`, as it exits.
+ */
+#include "spin.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void list(const void *code, const char *name)
+{
+	char path[32];
+	FILE *map;
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	if ((map = fopen(path, "ae"))) {
+		fprintf(map, "%lx 10 %s\n", (unsigned long)code, name);
+		fclose(map);
+	}
+}
+
+FRAME static void run_first(void (*code)(long))
+{
+	for (double end = thread_ms() + 300; thread_ms() < end;)
+		code(200000);
+}
+
+FRAME static void run_second(void (*code)(long))
+{
+	for (double end = thread_ms() + 300; thread_ms() < end;)
+		code(200001);
+}
+
+int main(int argc, char **argv)
+{
+	/* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
+	static const char loop[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
+	int late = argc > 1 && strcmp(argv[1], "late") == 0;
+	void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (code == MAP_FAILED)
+		return 1;
+	memcpy(code, loop, sizeof(loop));
+	if (!late)
+		list(code, "first");
+	run_first(code);
+	if (!late)
+		list(code, "second");
+	run_second(code);
+	if (late)
+		list(code, "second");
+	return 0;
+}
