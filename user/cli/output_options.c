@@ -10,17 +10,21 @@ enum {
 	FORMAT_FOLDED,
 	FORMAT_SVG,
 	FORMAT_SUMMARY,
+	FORMAT_PPROF,
 };
 
 static const struct format formats[] = {
-	[FORMAT_DATABASE] = { "db", ".db", NULL, false },
-	[FORMAT_TEXT] = { "text", ".txt", format_text, true },
-	[FORMAT_FOLDED] = { "folded", ".folded", format_folded, false },
-	[FORMAT_SVG] = { "svg", ".svg", format_svg, false },
-	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, true },
+	[FORMAT_DATABASE] = { "db", ".db", .binary = true },
+	[FORMAT_TEXT] = { "text", ".txt", format_text, .shows_caveats = true },
+	[FORMAT_FOLDED] = { "folded", ".folded", .write = format_folded },
+	[FORMAT_SVG] = { "svg", ".svg", .write = format_svg },
+	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, .shows_caveats = true },
+	[FORMAT_PPROF] = { "pprof", ".pb.gz", format_pprof, .binary = true,
+			   .other_extension = ".pprof" },
 };
 
-#define FORMAT_NAMES "db, text, folded, svg or summary"
+#define FORMAT_NAMES "db, text, folded, svg, pprof or summary"
+#define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg or .pb.gz"
 
 void outputs_print_help(FILE *out, enum outputs_use use)
 {
@@ -29,10 +33,9 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 	fprintf(out,
 		"Outputs:\n"
 		"  -o, --output FILE     may be repeated (default: %s)\n"
-		"                        .db, .txt, .folded or .svg chooses the format, and - is\n"
-		"                        standard output; %%h is the host, %%p the PID and "
-		"%%q{VAR}\n"
-		"                        a variable\n"
+		"                        " FORMAT_EXTENSIONS "\n"
+		"                        chooses the format, and - is standard output;\n"
+		"                        %%h is the host, %%p the PID and %%q{VAR} a variable\n"
 		"      --format NAME     " FORMAT_NAMES " (JSON)\n"
 		"      --metric NAME     cpu, or gpu for device time under the launching stacks\n"
 		"      --title TEXT      the heading of the flame graph and the text\n"
@@ -274,16 +277,22 @@ static int expand(const char *pattern, const struct outputs_caller *caller, char
 	return fclose(out) != 0 ? error_no_memory(error) : result;
 }
 
+static bool has_extension(const char *path, size_t length, const char *extension)
+{
+	return extension && length >= strlen(extension) &&
+	       strncasecmp(path + length - strlen(extension), extension, strlen(extension)) == 0;
+}
+
 static const struct format *format_by_extension(const char *path)
 {
 	size_t length = strlen(path);
+	size_t inner = length - (has_extension(path, length, ".gz") ? strlen(".gz") : 0);
 
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		size_t tail = strlen(formats[i].extension);
-
-		if (length >= tail && strcasecmp(path + length - tail, formats[i].extension) == 0)
-			return &formats[i];
-	}
+	for (const struct format *format = formats; format < formats + ARRAY_SIZE(formats);
+	     format++)
+		if (has_extension(path, format->binary ? length : inner, format->extension) ||
+		    has_extension(path, inner, format->other_extension))
+			return format;
 	return NULL;
 }
 
@@ -300,11 +309,13 @@ static int choose_format(const struct outputs *outputs, struct output *output, c
 	if (!output->format)
 		return error_set(error, -EINVAL,
 				 "the name %s tells no format that this version writes.\n"
-				 "End it in .db, .txt, .folded or .svg, or give --format.",
+				 "End it in " FORMAT_EXTENSIONS ", or give --format.",
 				 path);
-	if (!output->format->write && destination_is_terminal(output->destination))
+	output->compressed = !output->format->binary && has_extension(path, strlen(path), ".gz");
+	if (output->format->binary && destination_is_terminal(output->destination))
 		return error_set(error, -EINVAL,
-				 "a recording is not written to a terminal.\nName a file with -o.");
+				 "a %s is not written to a terminal.\nName a file with -o.",
+				 output->format->write ? "binary file" : "recording");
 	if (!output->format->write && destination_is_file(output->destination))
 		return destination_check_idle(output->destination, error);
 	return 0;
@@ -328,9 +339,10 @@ static int prepare_file(struct outputs *outputs, struct output *output, struct e
 
 static int add_defaults(struct outputs *outputs, struct error *error)
 {
-	static const char *const names[ARRAY_SIZE(formats)] = { "stackfuse.db", "stackfuse.txt",
-								"stackfuse.folded", "stackfuse.svg",
-								"stackfuse.summary.json" };
+	static const char *const names[ARRAY_SIZE(formats)] = {
+		"stackfuse.db",	 "stackfuse.txt",	   "stackfuse.folded",
+		"stackfuse.svg", "stackfuse.summary.json", "stackfuse.pb.gz"
+	};
 	const struct format *second = outputs->format ?: &formats[FORMAT_SVG];
 	int result;
 

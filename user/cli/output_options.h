@@ -10,12 +10,15 @@ struct format {
 	const char *name, *extension;
 	format_writer *write; /* NULL for the database */
 	bool shows_caveats;
+	bool binary;
+	const char *other_extension; /* or NULL */
 };
 
 struct output {
 	const char *pattern; /* as it was given */
 	const struct format *format;
 	struct destination *destination;
+	bool compressed; /* a format of text, under a name that ends in .gz */
 	bool written;
 	uint64_t size;
 };

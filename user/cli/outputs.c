@@ -2,6 +2,7 @@
 #include "cli/output_options.h"
 
 #include "cli/cli.h"
+#include "formats/compress.h"
 #include "formats/words.h"
 #include "gpu/attribution.h"
 #include "profile/reader.h"
@@ -170,12 +171,16 @@ static int write_database(const struct report *report, struct output *output, st
 static int write_stream(const struct report *report, struct output *output, struct error *error)
 {
 	struct error later;
-	FILE *out;
+	FILE *out, *plain;
 	int result = destination_open(output->destination, &out, error), closing;
 
 	if (result)
 		return result;
-	result = (output->format->write ?: stream_database)(report, out, error);
+	plain = output->compressed ? compress_open(out) : out;
+	result = plain ? (output->format->write ?: stream_database)(report, plain, error)
+		       : error_no_memory(error);
+	if (plain && plain != out)
+		fclose(plain);
 	output->size = MAX(ftello(out), 0);
 	closing = destination_close(output->destination, out, result ? &later : error);
 	return result ?: closing;

@@ -24,6 +24,9 @@ typedef int format_writer(const struct report *report, FILE *out, struct error *
 
 format_writer format_text, format_summary, format_folded, format_svg;
 
+/* Always gzipped. */
+format_writer format_pprof;
+
 /* The few lines that close a recording. */
 format_writer format_brief;
 
