@@ -29,6 +29,13 @@ def test_code_without_cfi_is_crossed_and_marked_once(compiler, flags):
     assert {stack.count("[recovered]") for stack in stacks.through("leaf")} == {1}
 
 
+@pytest.mark.parametrize("flags", [["-g"], ["-g", "-gz"]])
+def test_debug_frame_needs_no_recovery(flags):
+    stacks = record(build("./gaps", "walks/gaps.c", *NO_CFI, *flags), "littered", 100)
+    assert_whole(stacks, "_start", "main", "littered", "realigned", "over_litter", "leaf")
+    assert not stacks.through("[recovered]", "leaf")
+
+
 def test_earlier_calls_are_not_taken_for_callers():
     stacks = record(build("./gaps", "walks/gaps.c", *NO_CFI), "one_way", 100)
     assert down_to(stacks, "leaf") == {("main", "one_way", "never_returns", "leaf")}

@@ -77,6 +77,7 @@ void binary_free(struct binary *binary)
 		return;
 	if (binary->cfi)
 		dwarf_cfi_end(binary->cfi);
+	debug_frame_close(&binary->debug_frame);
 	elf_end(binary->elf);
 	cleanup_close(&binary->fd);
 	hash_map_clear(&binary->sites);

@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/hash_map.h"
 #include "binary/convention.h"
+#include "binary/debug_frame.h"
 
 #include <elfutils/libdw.h>
 #include <gelf.h>
@@ -35,8 +36,9 @@ struct binary {
 	const uint8_t *bytes;
 	Dwarf_CFI *cfi;
 	bool cfi_sought;
+	struct debug_frame debug_frame;
 	enum convention convention;
-	struct hash_map sites; /* by file offset */
+	struct hash_map sites;	 /* by file offset */
 	struct hash_map reaches; /* answers of inference_reach */
 	struct arena arena;
 

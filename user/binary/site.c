@@ -101,21 +101,31 @@ static struct rule keep_general(struct arena *arena, const struct general_rule *
 		     : (struct rule){ .kind = RULE_NONE };
 }
 
+static Dwarf_Frame *find_frame(struct binary *binary, uint64_t address)
+{
+	Dwarf_Frame *frame;
+	GElf_Ehdr header;
+
+	if (!gelf_getehdr(binary->elf, &header) || header.e_machine != MACHINE_ELF)
+		return NULL;
+	if (!binary->cfi_sought) {
+		binary->cfi_sought = true;
+		binary->cfi = dwarf_getcfi_elf(binary->elf);
+	}
+	if (dwarf_cfi_addrframe(binary->cfi, address, &frame) == 0)
+		return frame;
+	if (!binary->debug_frame.sought)
+		binary->debug_frame = debug_frame_open(binary);
+	return dwarf_cfi_addrframe(binary->debug_frame.cfi, address, &frame) == 0 ? frame : NULL;
+}
+
 static struct rule find_rule(struct binary *binary, uint64_t address)
 {
-	AUTO_FREE Dwarf_Frame *frame = NULL;
+	AUTO_FREE Dwarf_Frame *frame = find_frame(binary, address);
 	struct rule rule;
 	struct row row;
 
-	if (!binary->cfi_sought) {
-		GElf_Ehdr header;
-
-		binary->cfi_sought = true;
-		if (gelf_getehdr(binary->elf, &header) && header.e_machine == MACHINE_ELF)
-			binary->cfi = dwarf_getcfi_elf(binary->elf);
-	}
-	if (!binary->cfi || dwarf_cfi_addrframe(binary->cfi, address, &frame) != 0 ||
-	    !read_row(frame, &row))
+	if (!frame || !read_row(frame, &row))
 		return (struct rule){ .kind = RULE_NONE };
 	if (row.is_entry)
 		return (struct rule){ .kind = RULE_ENTRY };

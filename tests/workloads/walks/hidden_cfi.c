@@ -41,7 +41,7 @@ static struct binary *twin_of(struct experiment *experiment, struct binary *bina
 	twin = binary_new(dup(binary->fd), binary->path);
 	if (!twin || !hash_map_put_pointer(&experiment->twins, (uintptr_t)binary, twin))
 		abort();
-	twin->cfi_sought = true;
+	twin->cfi_sought = twin->debug_frame.sought = true;
 	return twin;
 }
 
