@@ -16,6 +16,7 @@ enum {
 	REGISTER_PC = 16,
 	REGISTERS,
 	CALLEE_SAVED = 6,
+	SAVED_FP = 1, /* its place in callee_saved */
 	/* A bit for each register that means something in a caller's frame. */
 	REGISTERS_KEPT = 1 << REGISTER_BX | 1 << REGISTER_FP | 1 << REGISTER_SP | 0xf << 12 |
 			 1 << REGISTER_PC,

@@ -12,6 +12,7 @@ int address_space_fork(const struct address_space *parent, struct address_space 
 {
 	if (!array_reserve(&child->mappings, parent->mappings.count))
 		return -ENOMEM;
+	child->stamp = 0;
 	for (size_t i = 0; i < parent->mappings.count; i++) {
 		child->mappings.items[child->mappings.count++] = parent->mappings.items[i];
 		hold(&parent->mappings.items[i]);
@@ -89,6 +90,7 @@ int address_space_map(struct address_space *space, const struct mapping *mapping
 	memmove(&items[first + count], &items[end], (space->mappings.count - end) * sizeof(*items));
 	memcpy(&items[first], pieces, count * sizeof(*items));
 	space->mappings.count += count - (end - first);
+	space->stamp = 0;
 	return 0;
 }
 
@@ -102,5 +104,7 @@ void address_space_drop_unmapped(struct address_space *space)
 		else
 			space->mappings.items[kept++] = space->mappings.items[i];
 	}
+	if (kept < space->mappings.count)
+		space->stamp = 0;
 	space->mappings.count = kept;
 }

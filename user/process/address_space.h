@@ -15,6 +15,7 @@ struct mapping {
 
 struct address_space {
 	ARRAY(struct mapping) mappings; /* sorted, and none overlaps another */
+	uint64_t stamp; /* the owner's, to know it again by; every change sets it to 0 */
 };
 
 /* `child` is empty. */

@@ -16,6 +16,7 @@ struct tracker {
 	uint64_t collected[WIRE_COUNTERS];
 	int told_failure;
 	struct unwind_result walk;
+	struct unwind_cache cache;
 };
 
 static const enum loss_cause counter_causes[] = {
@@ -138,7 +139,11 @@ static void walk_stack(struct tracker *tracker, struct process *process,
 	uint64_t start_ns = tracker->timed ? clock_read_ns(CLOCK_MONOTONIC) : 0;
 	struct unwind_result *walk = &tracker->walk;
 
-	unwind(snapshot, &(struct unwind_source){ find_code, process }, walk);
+	if (!unwind_cache_knows(&tracker->cache, process->space.stamp))
+		process->space.stamp = unwind_cache_new_stamp(&tracker->cache);
+	unwind(snapshot,
+	       &(struct unwind_source){ find_code, process, &tracker->cache, process->space.stamp },
+	       walk);
 	if (tracker->timed && !walk->new_sites) {
 		tracker->counts.warm_ns += clock_read_ns(CLOCK_MONOTONIC) - start_ns;
 		tracker->counts.warm_frames += walk->count;

@@ -42,7 +42,6 @@ bool cursor_read_bytes(struct cursor *cursor, uint64_t address, size_t size, uin
 static enum unwind_end step_simply(struct cursor *cursor, const struct rule *rule)
 {
 	uint64_t frame_address, *values = cursor->values;
-	uint32_t saved = 0;
 
 	if (!cursor_register(cursor, rule->base, &frame_address))
 		return cursor->failure;
@@ -51,18 +50,8 @@ static enum unwind_end step_simply(struct cursor *cursor, const struct rule *rul
 		return UNWIND_BAD_RULE;
 	if (!cursor_read(cursor, frame_address - sizeof(uint64_t), &values[REGISTER_PC]))
 		return cursor->failure;
-#pragma GCC unroll 8
-	for (size_t i = 0; i < CALLEE_SAVED; i++) {
-		/* No branch, since which registers a function saves is hard to predict. */
-		uint64_t mask = -(uint64_t)(rule->saved[i] != 0), *value = &values[callee_saved[i]];
-
-		*value = (*value & ~mask) | ((frame_address + rule->saved[i]) & mask);
-		saved |= (1U << callee_saved[i]) & mask;
-	}
-	values[REGISTER_SP] = frame_address;
-	cursor->known = (cursor->known & REGISTERS_KEPT) | saved;
-	cursor->saved |= saved;
-	cursor->exact = false;
+	cursor_note_saved(cursor, rule, frame_address);
+	cursor_return(cursor, frame_address, values[REGISTER_PC]);
 	return UNWIND_GOING;
 }
 

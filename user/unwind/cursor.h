@@ -53,7 +53,26 @@ static inline void cursor_set(struct cursor *cursor, unsigned number, uint64_t v
 	cursor->saved &= ~(1U << number);
 }
 
-/* Moves to a caller that was found without a rule, and takes the saved registers as unchanged. */
+/* Notes the slots in which a simple rule's function has saved its caller's registers. */
+static inline void cursor_note_saved(struct cursor *cursor, const struct rule *rule,
+				     uint64_t frame_address)
+{
+	uint32_t saved = 0;
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < CALLEE_SAVED; i++) {
+		/* No branch, since which registers a function saves is hard to predict. */
+		uint64_t mask = -(uint64_t)(rule->saved[i] != 0);
+		uint64_t *value = &cursor->values[callee_saved[i]];
+
+		*value = (*value & ~mask) | ((frame_address + rule->saved[i]) & mask);
+		saved |= (1U << callee_saved[i]) & mask;
+	}
+	cursor->known = (cursor->known & REGISTERS_KEPT) | saved;
+	cursor->saved |= saved;
+}
+
+/* Moves to the caller, and leaves the saved registers as they are. */
 static inline void cursor_return(struct cursor *cursor, uint64_t sp, uint64_t pc)
 {
 	cursor->values[REGISTER_SP] = sp;

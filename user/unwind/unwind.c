@@ -39,7 +39,6 @@ static enum unwind_end advance(struct walk *walk)
 	struct unwind_code *code = &walk->code;
 	uint64_t address = cursor->values[REGISTER_PC] - !cursor->exact;
 	struct site *site;
-	size_t known_sites;
 
 	if (walk->result->count == UNWIND_MOST_FRAMES)
 		return UNWIND_TOO_DEEP;
@@ -53,9 +52,7 @@ static enum unwind_end advance(struct walk *walk)
 		add_frame(walk, (struct unwind_frame){ UNWIND_ANONYMOUS, .address = address });
 		return gap_cross(walk, NULL);
 	}
-	known_sites = code->binary->sites.count;
-	site = site_get(code->binary, address - code->start + code->offset);
-	walk->result->new_sites += code->binary->sites.count - known_sites;
+	site = walk_site(walk, address);
 	if (!site)
 		return UNWIND_NO_FILE;
 	add_frame(walk, (struct unwind_frame){ UNWIND_SITE, .site = site });
@@ -70,9 +67,11 @@ enum unwind_end walk_on(struct walk *walk)
 {
 	enum unwind_end end;
 
-	do
-		end = advance(walk);
-	while (end == UNWIND_GOING);
+	do {
+		end = walk->source->cache ? cache_walk(walk) : UNWIND_GOING;
+		if (end == UNWIND_GOING)
+			end = advance(walk);
+	} while (end == UNWIND_GOING);
 	return end;
 }
 
@@ -81,6 +80,7 @@ void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *so
 {
 	struct walk walk = { .source = source, .result = result };
 
+	cache_prefetch(snapshot, result);
 	result->count = result->new_sites = 0;
 	cursor_start(&walk.cursor, snapshot);
 	if (snapshot->flags & WIRE_NO_USER) {

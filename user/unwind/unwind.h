@@ -3,6 +3,7 @@
 
 #include "binary/site.h"
 #include "bpf/wire.h"
+#include "unwind/cache.h"
 
 enum {
 	UNWIND_MOST_FRAMES = 4096
@@ -17,6 +18,8 @@ struct unwind_source {
 	/* False if no code is mapped at the address. */
 	bool (*find_code)(void *context, uint64_t address, struct unwind_code *code);
 	void *context;
+	struct unwind_cache *cache; /* may be NULL */
+	uint64_t stamp;		    /* from the cache, for the mappings as they are now */
 };
 
 enum unwind_frame_kind {
@@ -69,5 +72,6 @@ struct unwind_result {
 	uint64_t stack_pointers[UNWIND_MOST_FRAMES];	/* of each frame */
 };
 
+/* `result` is zeroed, or holds an earlier walk. */
 void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *source,
 	    struct unwind_result *result);

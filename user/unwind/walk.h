@@ -27,6 +27,17 @@ static inline bool walk_find_code(struct walk *walk, uint64_t address)
 	       walk->source->find_code(walk->source->context, address, &walk->code);
 }
 
+/* Of an address in `code`, which has a file. NULL if memory runs out. */
+static inline struct site *walk_site(struct walk *walk, uint64_t address)
+{
+	struct binary *binary = walk->code.binary;
+	size_t known = binary->sites.count;
+	struct site *site = site_get(binary, address - walk->code.start + walk->code.offset);
+
+	walk->result->new_sites += binary->sites.count - known;
+	return site;
+}
+
 /* The latest frame's caller is not vouched for by CFI or by a runtime's convention. */
 static inline void walk_note_guess(struct walk *walk)
 {
@@ -41,6 +52,11 @@ enum unwind_end walk_on(struct walk *walk);
 
 /* Adds an UNWIND_RECOVERED outside each run of frames that were left by a guess. */
 void walk_add_marks(struct unwind_result *result);
+
+void cache_prefetch(const struct wire_snapshot *snapshot, const struct unwind_result *latest);
+
+/* Adds frames while the cache has simple rules for them. UNWIND_GOING at one that needs more. */
+enum unwind_end cache_walk(struct walk *walk);
 
 /* Leaves the latest frame, which has no CFI. `site` is NULL in anonymous code. */
 enum unwind_end gap_cross(struct walk *walk, struct site *site);
