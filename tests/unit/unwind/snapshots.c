@@ -1,0 +1,311 @@
+/* Walks snapshots of this very program, as they are and damaged. */
+#include "unit.h"
+
+#include "base/common.h"
+#include "unwind/unwind.h"
+
+#include <execinfo.h>
+#include <fcntl.h>
+#include <link.h>
+#include <ucontext.h>
+
+enum {
+	DEPTH = 12,
+	MOST_TRUE_FRAMES = 64,
+	GENERATED = 0x10000, /* the address and the size of anonymous code */
+};
+
+extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier) */
+
+static ARRAY(struct unwind_code) codes;
+static struct wire_snapshot *taken;
+static void *truth[MOST_TRUE_FRAMES];
+static struct unwind_cache cache;
+static struct unwind_result walk, cached_walk;
+
+static int add_file(struct dl_phdr_info *file, size_t size __attribute__((unused)), void *hide_cfi)
+{
+	const char *path = file->dlpi_name[0] ? file->dlpi_name : "/proc/self/exe";
+
+	for (int i = 0; i < file->dlpi_phnum; i++) {
+		const Elf64_Phdr *load = &file->dlpi_phdr[i];
+		uint64_t start = file->dlpi_addr + load->p_vaddr;
+		struct binary *binary;
+
+		if (load->p_type != PT_LOAD || !(load->p_flags & PF_X))
+			continue;
+		binary = binary_new(open(path, O_RDONLY), path);
+		binary->cfi_sought = binary->debug_frame.sought = *(bool *)hide_cfi;
+		assert_true(array_push(&codes, (struct unwind_code){ start, start + load->p_memsz,
+								     load->p_offset, binary }));
+	}
+	return 0;
+}
+
+static void map_files(bool hide_cfi)
+{
+	while (codes.count)
+		binary_free(codes.items[--codes.count].binary);
+	dl_iterate_phdr(add_file, &hide_cfi);
+	assert_true(array_push(&codes,
+			       (struct unwind_code){ GENERATED, GENERATED + GENERATED, 0, NULL }));
+	unwind_cache_new_stamp(&cache);
+}
+
+static bool find_code(void *context __attribute__((unused)), uint64_t address,
+		      struct unwind_code *code)
+{
+	for (size_t i = 0; i < codes.count; i++) {
+		if (address >= codes.items[i].start && address < codes.items[i].end) {
+			*code = codes.items[i];
+			return true;
+		}
+	}
+	return false;
+}
+
+static struct wire_snapshot *new_snapshot(uint64_t sp, size_t size)
+{
+	struct wire_snapshot *snapshot = calloc(1, sizeof(*snapshot) + size);
+
+	snapshot->registers.sp = sp;
+	snapshot->stack_top = sp + size;
+	snapshot->spans[0] = (struct wire_span){ .address = sp, .size = size };
+	return snapshot;
+}
+
+__attribute__((noinline, no_sanitize_address)) static void take_snapshot(void)
+{
+	const volatile char *stack;
+	const greg_t *from;
+	ucontext_t context;
+
+	backtrace(truth, MOST_TRUE_FRAMES);
+	getcontext(&context);
+	from = context.uc_mcontext.gregs;
+	stack = (const char *)from[REG_RSP]; /* NOLINT(performance-no-int-to-ptr) */
+	taken = new_snapshot(from[REG_RSP], (const char *)__libc_stack_end - stack);
+	taken->registers = (struct machine_registers){ .sp = from[REG_RSP],
+						       .ip = from[REG_RIP],
+						       .bp = from[REG_RBP],
+						       .bx = from[REG_RBX],
+						       .r12 = from[REG_R12],
+						       .r13 = from[REG_R13],
+						       .r14 = from[REG_R14],
+						       .r15 = from[REG_R15] };
+	for (size_t i = 0; i < taken->spans[0].size; i++)
+		taken->bytes[i] = stack[i];
+}
+
+/* NOLINTBEGIN(misc-no-recursion) */
+static int with_frame_pointer(int depth);
+
+__attribute__((noinline)) static int without_frame_pointer(int depth)
+{
+	volatile int kept = depth;
+
+	if (depth)
+		with_frame_pointer(depth - 1);
+	else
+		take_snapshot();
+	return kept;
+}
+
+__attribute__((noinline)) static int with_frame_pointer(int depth)
+{
+	volatile char *sized = __builtin_alloca(depth + 1);
+
+	sized[0] = 1;
+	return without_frame_pointer(depth - 1) + sized[0];
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* Walks it with and without the cache, which must make no difference. */
+static void walk_both(const struct wire_snapshot *snapshot)
+{
+	unwind(snapshot, &(struct unwind_source){ find_code, NULL, &cache, cache.stamps },
+	       &cached_walk);
+	unwind(snapshot, &(struct unwind_source){ .find_code = find_code }, &walk);
+	assert_in_range(walk.end, UNWIND_WHOLE, UNWIND_ENDS - 1);
+	assert_in_range(walk.count, 1, UNWIND_MOST_FRAMES);
+	assert_int_equal(cached_walk.end, walk.end);
+	assert_int_equal(cached_walk.count, walk.count);
+	assert_int_equal(cached_walk.last_sp, walk.last_sp);
+	for (size_t i = 0; i < walk.count; i++) {
+		assert_int_equal(walk.frames[i].line, 0);
+		assert_int_equal(cached_walk.frames[i].kind, walk.frames[i].kind);
+		assert_int_equal(cached_walk.frames[i].address, walk.frames[i].address);
+		assert_int_equal(cached_walk.stack_pointers[i], walk.stack_pointers[i]);
+	}
+}
+
+/* Returns how many marks there are. The innermost frames differ, as they were seen at other times.
+ */
+static size_t compare_with_backtrace(void)
+{
+	size_t marks = 0, next = 0;
+
+	while (truth[next])
+		next++;
+	assert_int_equal(walk.end, UNWIND_WHOLE);
+	assert_true(walk.count > DEPTH + 3);
+	for (size_t i = walk.count - 1; i > 0; i--) {
+		struct unwind_code code = { 0 };
+		uint64_t address;
+
+		assert_true(walk.stack_pointers[i] >= walk.stack_pointers[i - 1]);
+		if (walk.frames[i].kind == UNWIND_RECOVERED) {
+			marks++;
+			continue;
+		}
+		address = (uintptr_t)truth[--next] - 1;
+		assert_true(find_code(NULL, address, &code));
+		assert_int_equal(walk.frames[i].site->offset, address - code.start + code.offset);
+	}
+	return marks;
+}
+
+TEST(walk_agrees_with_the_c_library)
+{
+	map_files(false);
+	for (int round = 0; round < 2; round++) {
+		walk_both(taken);
+		assert_int_equal(compare_with_backtrace(), 0);
+	}
+	assert_int_equal(cached_walk.new_sites, 0);
+}
+
+TEST(walk_without_cfi_finds_the_same_frames_under_one_mark)
+{
+	map_files(true);
+	walk_both(taken);
+	assert_int_equal(compare_with_backtrace(), 1);
+	assert_int_equal(walk.frames[walk.count - 2].kind, UNWIND_RECOVERED);
+}
+
+TEST(stamp_that_comes_round_finds_no_old_memo)
+{
+	uint64_t stamp;
+
+	cache = (struct unwind_cache){ 0 };
+	map_files(false);
+	stamp = cache.stamps;
+	walk_both(taken);
+	cache.stamps = UINT32_MAX;
+	map_files(true);
+	assert_int_equal((uint32_t)cache.stamps, stamp);
+	assert_false(unwind_cache_knows(&cache, stamp));
+	walk_both(taken);
+}
+
+static uint64_t hostile_word(uint64_t *seed)
+{
+	const struct unwind_code *code = &codes.items[test_random(seed) % codes.count];
+	uint64_t random = test_random(seed) >> 8, word;
+	size_t words = taken->spans[0].size / sizeof(word);
+
+	switch (test_random(seed) % 5) {
+	case 0:
+		return code->start + random % 200 * 61 % (code->end - code->start);
+	case 1:
+		return taken->registers.sp + random % (words + 4) * sizeof(word);
+	case 2:
+		memcpy(&word, taken->bytes + random % words * sizeof(word), sizeof(word));
+		return word;
+	case 3:
+		return (uintptr_t)truth[random % DEPTH];
+	default:
+		return random % 32 - 16;
+	}
+}
+
+static struct wire_snapshot *damaged_snapshot(uint64_t *seed)
+{
+	size_t size = test_random(seed) % 4 ? taken->spans[0].size
+					    : test_random(seed) % taken->spans[0].size;
+	struct wire_snapshot *snapshot = new_snapshot(taken->registers.sp, size);
+	__u64 *targets[] = { &snapshot->registers.ip, &snapshot->registers.sp,
+			     &snapshot->registers.bp, &snapshot->stack_top,
+			     &snapshot->spans[0].missing_pages };
+
+	snapshot->registers = taken->registers;
+	memcpy(snapshot->bytes, taken->bytes, size);
+	for (size_t offset = 0; offset + 8 <= size; offset += 8)
+		if (test_random(seed) % 16 == 0)
+			memcpy(snapshot->bytes + offset, &(uint64_t){ hostile_word(seed) }, 8);
+	for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
+		if (test_random(seed) % 8 == 0)
+			*targets[i] = hostile_word(seed);
+	if (test_random(seed) % 8 == 0)
+		snapshot->flags = test_random(seed) & (WIRE_CUT | WIRE_TOP_GUESSED | WIRE_SHRUNK);
+	return snapshot;
+}
+
+TEST(damaged_snapshots_end_with_a_cause)
+{
+	size_t ends[UNWIND_ENDS] = { 0 };
+	uint64_t seed = 1;
+
+	for (int hide_cfi = 0; hide_cfi < 2; hide_cfi++) {
+		map_files(hide_cfi);
+		for (int round = 0; round < 3000; round++) {
+			AUTO_FREE struct wire_snapshot *snapshot = damaged_snapshot(&seed);
+			struct unwind_source source = { .find_code = find_code };
+
+			/* A walk that spends its effort on reading code would differ from the next.
+			 */
+			do
+				unwind(snapshot, &source, &walk);
+			while (walk.new_sites);
+			unwind(snapshot, &source, &walk);
+			walk_both(snapshot);
+			ends[walk.end]++;
+		}
+	}
+	assert_true(ends[UNWIND_WHOLE] && ends[UNWIND_NO_MAPPING] && ends[UNWIND_NO_RULE] &&
+		    ends[UNWIND_ELSEWHERE] && ends[UNWIND_UNREADABLE] && ends[UNWIND_TOO_LARGE]);
+}
+
+/* Frames of generated code, each pointing to the one `step` frames further out. */
+static void walk_chain(size_t frames, int64_t step)
+{
+	uint64_t sp = taken->registers.sp;
+	AUTO_FREE struct wire_snapshot *snapshot = new_snapshot(sp, frames * 16);
+
+	snapshot->stack_top = 0;
+	snapshot->registers.bp = sp;
+	snapshot->registers.ip = GENERATED;
+	for (size_t i = 0; i < frames; i++)
+		memcpy(snapshot->bytes + i * 16,
+		       (uint64_t[]){ sp + (i + step) * 16, GENERATED + 1 + i }, 16);
+	walk_both(snapshot);
+}
+
+TEST(chain_of_frame_pointers_must_rise_and_end)
+{
+	map_files(false);
+	walk_chain(100, 1);
+	assert_int_equal(walk.count, 101);
+	assert_int_equal(walk.frames[100].address, GENERATED + 99);
+	assert_int_equal(walk.end, UNWIND_NO_RULE);
+	walk_chain(100, 0);
+	assert_int_equal(walk.count, 1);
+	walk_chain(100, -1);
+	assert_int_equal(walk.count, 2);
+	walk_chain(5000, 1);
+	assert_int_equal(walk.end, UNWIND_TOO_DEEP);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(walk_agrees_with_the_c_library),
+		cmocka_unit_test(walk_without_cfi_finds_the_same_frames_under_one_mark),
+		cmocka_unit_test(stamp_that_comes_round_finds_no_old_memo),
+		cmocka_unit_test(damaged_snapshots_end_with_a_cause),
+		cmocka_unit_test(chain_of_frame_pointers_must_rise_and_end),
+	};
+
+	without_frame_pointer(DEPTH);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
