@@ -11,6 +11,7 @@ enum {
 	FORMAT_SVG,
 	FORMAT_SUMMARY,
 	FORMAT_PPROF,
+	FORMAT_TRACE, /* after the summary, whose extension also ends in .json */
 };
 
 static const struct format formats[] = {
@@ -21,10 +22,11 @@ static const struct format formats[] = {
 	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, .shows_caveats = true },
 	[FORMAT_PPROF] = { "pprof", ".pb.gz", format_pprof, .binary = true,
 			   .other_extension = ".pprof" },
+	[FORMAT_TRACE] = { "trace", ".json", .write = format_trace },
 };
 
-#define FORMAT_NAMES "db, text, folded, svg, pprof or summary"
-#define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg or .pb.gz"
+#define FORMAT_NAMES "db, text, folded, svg, pprof, trace or summary"
+#define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg, .pb.gz or .json"
 
 void outputs_print_help(FILE *out, enum outputs_use use)
 {
@@ -340,8 +342,8 @@ static int prepare_file(struct outputs *outputs, struct output *output, struct e
 static int add_defaults(struct outputs *outputs, struct error *error)
 {
 	static const char *const names[ARRAY_SIZE(formats)] = {
-		"stackfuse.db",	 "stackfuse.txt",	   "stackfuse.folded",
-		"stackfuse.svg", "stackfuse.summary.json", "stackfuse.pb.gz"
+		"stackfuse.db",		  "stackfuse.txt",   "stackfuse.folded", "stackfuse.svg",
+		"stackfuse.summary.json", "stackfuse.pb.gz", "stackfuse.json"
 	};
 	const struct format *second = outputs->format ?: &formats[FORMAT_SVG];
 	int result;

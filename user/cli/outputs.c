@@ -226,6 +226,11 @@ static void say_caveat(void *context, const char *text)
 	cli_say("%s", text);
 }
 
+static void say_warning(const char *text)
+{
+	cli_say("%s", text);
+}
+
 static bool say_summary(const struct outputs *outputs, const struct report *report)
 {
 	bool shown = !report->totals->damaged;
@@ -267,6 +272,7 @@ static bool write_profile(struct outputs *outputs, struct profile *profile)
 		.title = outputs->title,
 		.top = outputs->top,
 		.order = outputs->order,
+		.warn = say_warning,
 	};
 	struct error error;
 	bool done = true;

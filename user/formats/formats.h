@@ -12,6 +12,7 @@ struct report {
 	const char *title; /* clean text, or NULL */
 	size_t top;	   /* rows in a table */
 	enum call_order order;
+	void (*warn)(const char *text); /* tells the user what one format had to leave out */
 };
 
 static inline const struct profile_metric *report_metric(const struct report *report)
@@ -22,7 +23,7 @@ static inline const struct profile_metric *report_metric(const struct report *re
 /* The caller checks `out` for write errors. */
 typedef int format_writer(const struct report *report, FILE *out, struct error *error);
 
-format_writer format_text, format_summary, format_folded, format_svg;
+format_writer format_text, format_summary, format_folded, format_svg, format_trace;
 
 /* Always gzipped. */
 format_writer format_pprof;
