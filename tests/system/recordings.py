@@ -9,6 +9,7 @@ TABLES = """
 PRAGMA application_id = 0x53746b46; PRAGMA user_version = 1; PRAGMA synchronous = OFF;
 CREATE TABLE recording(program, command, target, host, kernel, user, rate_hz, cpus, start_ns,
   end_ns, wall_offset_ns, complete);
+CREATE TABLE gaps(id INTEGER PRIMARY KEY, start_ns, end_ns);
 CREATE TABLE labels(key, value);
 CREATE TABLE losses(name, kind, text, count);
 CREATE TABLE notes(id INTEGER PRIMARY KEY, text);

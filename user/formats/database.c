@@ -1,6 +1,7 @@
 /* Writes a merged, filtered or redacted profile as a recording, with only the rows it uses. */
 #include "formats/formats.h"
 
+#include "formats/words.h"
 #include "profile/writer.h"
 
 /* The tables give each of the profile's IDs its ID in the new file, or 0 until it is written. */
@@ -117,12 +118,38 @@ static void copy_remarks(const struct profile *profile, struct profile_writer *w
 
 		profile_writer_named_loss(writer, loss->name, loss->kind, loss->text, loss->count);
 	}
-	for (size_t i = 0; i < profile->notes.count; i++)
-		profile_writer_note(writer, "%s", profile->notes.items[i]);
+}
+
+/* Notes name programs and libraries, which may be those that a filter removed. */
+static void copy_notes(const struct profile *profile, struct profile_writer *writer)
+{
+	static const char filtered[] =
+		"This is a filtered copy of a recording. Its losses are those of the whole.";
+	static const char partial[] = "It was copied from an unfinished or damaged recording.";
+	size_t withheld = 0;
+
 	if (profile->filtered)
+		profile_writer_note(writer, "%s", filtered);
+	for (size_t i = 0; i < profile->sources.count && profile->filtered; i++)
+		if (!profile->sources.items[i].complete)
+			profile_writer_note(writer, "%s", partial);
+	for (size_t i = 0; i < profile->notes.count; i++) {
+		const char *note = profile->notes.items[i];
+
+		if (!profile->filtered || !strcmp(note, filtered) || !strcmp(note, partial))
+			profile_writer_note(writer, "%s", note);
+		else
+			withheld++;
+	}
+	if (withheld)
 		profile_writer_note(writer,
-				    "This is a filtered copy of a recording. Its losses are "
-				    "those of the whole.");
+				    "It lacks %s of the original: notes may name what was removed.",
+				    words_counted(withheld, "note").text);
+}
+
+static void copy_gap(void *writer, uint64_t start_ns, uint64_t end_ns)
+{
+	profile_writer_gap(writer, start_ns, end_ns);
 }
 
 static void merge_text(const char **merged, const char *text)
@@ -149,6 +176,11 @@ static int merge_headers(const struct profile *profile, struct profile_header *h
 		merge_text(&header->kernel, source->kernel);
 		merge_text(&header->user, source->user);
 	}
+	/* These hold the command lines of processes, removed ones too. */
+	if (profile->tasks_filtered) {
+		header->command = "";
+		header->target = "[filtered]";
+	}
 	return 0;
 }
 
@@ -173,9 +205,12 @@ int format_database(const struct profile *profile, const char *path, struct erro
 	if (result)
 		return result;
 	copy_remarks(profile, copy.writer);
+	copy_notes(profile, copy.writer);
 	copy_events(&copy);
 	copy_weighted(&copy);
-	result = profile_writer_finish(copy.writer, end_ns, error);
+	result = totals_each_gap(profile, copy_gap, copy.writer)
+			 ? profile_writer_finish(copy.writer, end_ns, error)
+			 : error_no_memory(error);
 	profile_writer_free(copy.writer);
 	return result;
 }

@@ -24,7 +24,8 @@ static void add_recordings(yajl_gen json, const struct profile *profile)
 		json_integer(json, "cpus", source->cpus);
 		json_integer(json, "rate_hz", source->rate_hz);
 		json_integer(json, "start_ns", source->start_ns);
-		json_integer(json, "duration_ns", source->end_ns - source->start_ns);
+		json_integer(json, "duration_ns",
+			     source->end_ns - source->start_ns - source->gap_ns);
 		json_boolean(json, "complete", source->complete);
 		yajl_gen_map_close(json);
 	}

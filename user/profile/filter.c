@@ -205,6 +205,7 @@ int filter_apply(const struct filter *filter, bool lines, struct profile *profil
 	if (result)
 		return result;
 	profile->filtered = true;
+	profile->tasks_filtered |= filter->pids.count || filter->tids.count || filter->names.count;
 	remove_samples(filter, profile, &verdicts);
 	remove_operations(filter, profile, &verdicts);
 	remove_weighted(filter, profile, &verdicts);

@@ -39,6 +39,7 @@ void profile_free(struct profile *profile)
 	if (!profile)
 		return;
 	free(profile->sources.items);
+	free(profile->gaps.items);
 	free(profile->labels.items);
 	free(profile->losses.items);
 	free(profile->notes.items);

@@ -30,7 +30,14 @@ struct profile_source {
 	const char *command, *target, *host, *kernel, *user;
 	uint32_t rate_hz, cpus;	   /* 0 in an import */
 	uint64_t start_ns, end_ns; /* both 0 if the source has no times */
+	uint64_t gap_ns;	   /* the sum of its gaps */
 	bool complete, damaged;
+};
+
+/* A time within a merged recording in which none of its parts ran. */
+struct profile_gap {
+	uint64_t start_ns, end_ns;
+	uint32_t source; /* an index */
 };
 
 struct profile_module {
@@ -63,6 +70,7 @@ struct attributed_operation {
 
 struct profile {
 	ARRAY(struct profile_source) sources;
+	ARRAY(struct profile_gap) gaps; /* by source, then by time */
 	ARRAY(struct profile_label) labels;
 	ARRAY(struct profile_loss) losses;
 	ARRAY(const char *) notes;
@@ -82,7 +90,7 @@ struct profile {
 	ARRAY(struct weighted_sample) weighted;
 
 	/* What a filter left, and what it took away. */
-	bool filtered;
+	bool filtered, tasks_filtered;
 	uint64_t from_ns, to_ns;
 	uint64_t removed_samples, removed_gpu_ns;
 

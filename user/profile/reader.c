@@ -115,6 +115,24 @@ static bool read_header(struct reader *reader)
 	return true;
 }
 
+static bool read_gap(struct reader *reader)
+{
+	struct profile *profile = reader->profile;
+	struct profile_gap gap = { wall_time(reader, 1), wall_time(reader, 2),
+				   profile->sources.count };
+	uint64_t reached_ns = reader->source.gap_ns
+				      ? profile->gaps.items[profile->gaps.count - 1].end_ns
+				      : reader->source.start_ns;
+
+	if (gap.start_ns < reached_ns || gap.end_ns <= gap.start_ns ||
+	    gap.end_ns > reader->source.end_ns) {
+		damaged(reader, "a gap is out of order");
+		return true;
+	}
+	reader->source.gap_ns += gap.end_ns - gap.start_ns;
+	return array_push(&profile->gaps, gap);
+}
+
 static bool read_label(struct reader *reader)
 {
 	const char *key = text(reader, 0), *value = text(reader, 1);
@@ -320,6 +338,7 @@ static const struct table {
 	  "command, target, host, kernel, user, rate_hz, cpus, start_ns, end_ns, wall_offset_ns, "
 	  "complete",
 	  read_header, 1 },
+	{ "gaps", "id, start_ns, end_ns", read_gap, 0 },
 	{ "labels", "key, value", read_label, 10000 },
 	{ "losses", "name, kind, text, count", read_loss, 10000 },
 	{ "notes", "id, text", read_note, 0 },
@@ -362,6 +381,8 @@ static void read_table(struct reader *reader, const struct table *table)
 	char sql[256];
 	int result;
 
+	if (table->read == read_gap && !input_has_plain_table(reader->database, table->name))
+		return;
 	snprintf(sql, sizeof(sql), "SELECT %s FROM %s NOT INDEXED", table->columns, table->name);
 	if (!input_has_plain_table(reader->database, table->name) ||
 	    sqlite3_prepare_v2(reader->database, sql, -1, &reader->row, NULL) != SQLITE_OK) {

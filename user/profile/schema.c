@@ -23,6 +23,7 @@ const char schema_tables[] =
 	"CREATE TABLE operations(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, kind INT,\n"
 	"  frame INT, thread INT, launch INT, device INT, stream INT, graph INT, bytes INT,\n"
 	"  estimated_stack INT);"
+	"CREATE TABLE gaps(id INTEGER PRIMARY KEY, start_ns INT, end_ns INT);"
 	"CREATE TABLE metrics(id INTEGER PRIMARY KEY, name TEXT, unit TEXT, decimals INT);"
 	"CREATE TABLE weighted_samples(id INTEGER PRIMARY KEY, time_ns INT, weight INT, metric "
 	"INT,\n"

@@ -36,9 +36,49 @@ static bool cover(const struct profile *profile, struct span *spans, size_t coun
 	return true;
 }
 
+/* Returns the spans in which each recording ran, for the caller to free; or NULL. */
+static struct span *find_recorded_spans(const struct profile *profile, size_t *count)
+{
+	struct span *spans =
+		calloc(profile->sources.count + profile->gaps.count + 1, sizeof(*spans));
+	const struct profile_gap *gaps = profile->gaps.items;
+
+	*count = 0;
+	for (size_t i = 0, gap = 0; spans && i < profile->sources.count; i++) {
+		uint64_t start_ns = profile->sources.items[i].start_ns;
+
+		for (; gap < profile->gaps.count && gaps[gap].source == i; gap++) {
+			spans[(*count)++] = (struct span){ start_ns, gaps[gap].start_ns, 0 };
+			start_ns = gaps[gap].end_ns;
+		}
+		spans[(*count)++] = (struct span){ start_ns, profile->sources.items[i].end_ns, 0 };
+	}
+	return spans;
+}
+
+bool totals_each_gap(const struct profile *profile,
+		     void (*take)(void *context, uint64_t start_ns, uint64_t end_ns), void *context)
+{
+	size_t count;
+	AUTO_FREE struct span *spans = find_recorded_spans(profile, &count);
+	uint64_t reached_ns, end_ns;
+
+	if (!spans)
+		return false;
+	profile_span(profile, &reached_ns, &end_ns);
+	qsort(spans, count, sizeof(*spans), compare_spans);
+	for (size_t i = 0; i < count && reached_ns < end_ns; i++) {
+		if (spans[i].start_ns > reached_ns)
+			take(context, reached_ns, MIN(spans[i].start_ns, end_ns));
+		reached_ns = MAX(reached_ns, spans[i].end_ns);
+	}
+	return true;
+}
+
 static bool sum_sources(const struct profile *profile, struct totals *totals)
 {
-	AUTO_FREE struct span *spans = calloc(profile->sources.count + 1, sizeof(*spans));
+	size_t count;
+	AUTO_FREE struct span *spans = find_recorded_spans(profile, &count);
 	uint32_t rate_hz = profile_rate_hz(profile);
 	uint64_t end_ns;
 
@@ -49,12 +89,11 @@ static bool sum_sources(const struct profile *profile, struct totals *totals)
 	for (size_t i = 0; i < profile->sources.count; i++) {
 		const struct profile_source *source = &profile->sources.items[i];
 
-		spans[i] = (struct span){ source->start_ns, source->end_ns, 0 };
 		totals->complete &= source->complete;
 		totals->damaged |= source->damaged;
 		totals->mixed_rates |= source->rate_hz && source->rate_hz != rate_hz;
 	}
-	return cover(profile, spans, profile->sources.count, 1, &totals->duration_ns);
+	return cover(profile, spans, count, 1, &totals->duration_ns);
 }
 
 static bool sum_samples(const struct profile *profile, struct totals *totals, bool *active)

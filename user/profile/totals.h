@@ -32,3 +32,8 @@ struct totals {
 /* `totals` points into `profile`. Clear it even after a failure. */
 int totals_compute(const struct profile *profile, struct totals *totals, struct error *error);
 void totals_clear(struct totals *totals);
+
+/* Gives each part of profile_span in which no recording ran, in order. False if memory runs out. */
+bool totals_each_gap(const struct profile *profile,
+		     void (*take)(void *context, uint64_t start_ns, uint64_t end_ns),
+		     void *context);

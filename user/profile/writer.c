@@ -14,8 +14,8 @@ enum {
 struct profile_writer {
 	struct store store;
 	struct {
-		sqlite3_stmt *header, *progress, *label, *loss, *note, *module, *frame, *process,
-			*thread, *device, *metric, *replacement;
+		sqlite3_stmt *header, *progress, *gap, *label, *loss, *note, *module, *frame,
+			*process, *thread, *device, *metric, *replacement;
 	} statements;
 	struct store_batch nodes, samples, launches, operations, weighted;
 
@@ -62,6 +62,12 @@ static uint32_t intern(struct profile_writer *writer, struct interner *interner,
 void profile_writer_start(struct profile_writer *writer, uint64_t start_ns)
 {
 	writer->start_ns = start_ns;
+}
+
+void profile_writer_gap(struct profile_writer *writer, uint64_t start_ns, uint64_t end_ns)
+{
+	store_run(&writer->store, &writer->statements.gap, "INSERT INTO gaps VALUES(NULL, ?, ?)",
+		  "ii", (int64_t)start_ns, (int64_t)end_ns);
 }
 
 void profile_writer_label(struct profile_writer *writer, const char *key, const char *value)

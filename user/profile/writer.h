@@ -27,6 +27,8 @@ int profile_writer_new(const char *path, const struct profile_header *header,
 
 /* Moves the start of the recording, which is known only once sampling begins. */
 void profile_writer_start(struct profile_writer *writer, uint64_t start_ns);
+/* A time within a merged recording in which none of its parts ran. Gaps are given in order. */
+void profile_writer_gap(struct profile_writer *writer, uint64_t start_ns, uint64_t end_ns);
 void profile_writer_label(struct profile_writer *writer, const char *key, const char *value);
 
 /* Each of these returns the same ID for the same contents. */
