@@ -88,11 +88,12 @@ def sustained_rate(database: Path) -> Figure:
     pace, truth = record("rate=250000 pace=2500000 sync counts", database)
     with contextlib.closing(sqlite3.connect(database)) as recording:
         [(joined,)] = recording.execute("SELECT count(*) FROM operations WHERE launch")
-        [(losses,)] = recording.execute("SELECT count(*) FROM losses WHERE kind = 'gpu'")
+        losses = "".join(f"; {name} {count:,}" for name, count in recording.execute(
+            "SELECT name, count FROM losses WHERE kind = 'gpu'"))
     rate = truth["produced_operations"] / pace["elapsed_ns"] * 1e9
     lost = truth["produced_operations"] - joined
     return Figure("Sustained rate with nothing lost", "200,000 operations a second",
-                  f"{rate:,.0f} a second for 10 s, {lost} lost",
+                  f"{rate:,.0f} a second for 10 s, {lost:,} operations lost{losses}",
                   rate >= 200_000 and not lost and not losses)
 
 
