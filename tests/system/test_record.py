@@ -38,8 +38,8 @@ def as_nobody(*capabilities):
 
 def test_default_outputs_are_a_recording_and_a_picture():
     result = stackfuse("record", CHAIN, 200)
-    assert sorted(os.listdir()) == ["stackfuse.db", "stackfuse.svg"]
-    assert result.stdout == "" and "leaf" in result.stderr and "stackfuse.svg" in result.stderr
+    assert sorted(os.listdir()) == ["stackfuse.db", "stackfuse.html"]
+    assert result.stdout == "" and "leaf" in result.stderr and "stackfuse.html" in result.stderr
     assert summary()["rate_hz"] == 499
 
 
@@ -105,7 +105,7 @@ def test_signal_finishes_the_files_and_spares_a_target_that_is_not_ours(number):
             recorder.send_signal(number)
             recorder.wait(30)
         assert target.poll() is None
-    assert summary()["complete"] and "leaf" in Path("stackfuse.svg").read_text()
+    assert summary()["complete"] and Path("stackfuse.html").read_text().endswith("</html>\n")
 
 
 def test_signal_is_passed_on_to_the_command():
@@ -120,7 +120,7 @@ def test_signal_is_passed_on_to_the_command():
 def test_duration_ends_the_recording_but_not_the_command():
     command = ("sh", "-c", "read _; exit 3")
     with started(STACKFUSE, "record", "-d", "300ms", "--", *command) as recorder:
-        wait_until(Path("stackfuse.svg").exists)
+        wait_until(Path("stackfuse.html").exists)
         assert recorder.poll() is None and summary()["duration_ns"] >= 3e8
         recorder.stdin.close()
         assert recorder.wait(30) == 3

@@ -22,7 +22,7 @@ static void print_help(FILE *out)
 	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
 		fprintf(out, "  %-8s %s\n", subcommands[i].name, subcommands[i].purpose);
 	fputs("\nExamples:\n"
-	      "  stackfuse record -- ./server --port 80    write stackfuse.db and stackfuse.svg\n"
+	      "  stackfuse record -- ./server --port 80    write stackfuse.db and stackfuse.html\n"
 	      "  stackfuse record -a -d 10                 the whole machine for ten seconds\n"
 	      "  stackfuse report                          the hottest functions of stackfuse.db\n"
 	      "\n`stackfuse SUBCOMMAND --help` lists its options; --version prints the version.\n",

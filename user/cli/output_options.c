@@ -12,6 +12,7 @@ enum {
 	FORMAT_SUMMARY,
 	FORMAT_PPROF,
 	FORMAT_TRACE, /* after the summary, whose extension also ends in .json */
+	FORMAT_HTML,
 };
 
 static const struct format formats[] = {
@@ -23,10 +24,11 @@ static const struct format formats[] = {
 	[FORMAT_PPROF] = { "pprof", ".pb.gz", format_pprof, .binary = true,
 			   .other_extension = ".pprof" },
 	[FORMAT_TRACE] = { "trace", ".json", .write = format_trace },
+	[FORMAT_HTML] = { "html", ".html", .write = format_html },
 };
 
-#define FORMAT_NAMES "db, text, folded, svg, pprof, trace or summary"
-#define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg, .pb.gz or .json"
+#define FORMAT_NAMES "db, text, folded, svg, html, pprof, trace or summary"
+#define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg, .html, .pb.gz or .json"
 
 void outputs_print_help(FILE *out, enum outputs_use use)
 {
@@ -54,7 +56,7 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"      --by LIST         add root frames: host, rank, pid, thread, device, stream\n"
 		"      --reverse         merge stacks from the leaf\n"
 		"      --lines           add file:line to frames that have them\n",
-		record ? "stackfuse.db and stackfuse.svg" : "text on standard output",
+		record ? "stackfuse.db and stackfuse.html" : "text on standard output",
 		record ? " (the recording itself keeps everything)" : "",
 		record ? "" : "      --pid PID[,PID]   only these processes\n");
 }
@@ -343,9 +345,9 @@ static int add_defaults(struct outputs *outputs, struct error *error)
 {
 	static const char *const names[ARRAY_SIZE(formats)] = {
 		"stackfuse.db",		  "stackfuse.txt",   "stackfuse.folded", "stackfuse.svg",
-		"stackfuse.summary.json", "stackfuse.pb.gz", "stackfuse.json"
+		"stackfuse.summary.json", "stackfuse.pb.gz", "stackfuse.json",	 "stackfuse.html"
 	};
-	const struct format *second = outputs->format ?: &formats[FORMAT_SVG];
+	const struct format *second = outputs->format ?: &formats[FORMAT_HTML];
 	int result;
 
 	if (outputs->use == OUTPUTS_FOR_REPORT)

@@ -23,7 +23,7 @@ static inline const struct profile_metric *report_metric(const struct report *re
 /* The caller checks `out` for write errors. */
 typedef int format_writer(const struct report *report, FILE *out, struct error *error);
 
-format_writer format_text, format_summary, format_folded, format_svg, format_trace;
+format_writer format_text, format_summary, format_folded, format_svg, format_html, format_trace;
 
 /* Always gzipped. */
 format_writer format_pprof;

@@ -170,6 +170,13 @@ static uint32_t extend(struct builder *builder, uint32_t root, uint32_t stack)
 	return node;
 }
 
+static void add_event(struct builder *builder, uint32_t node, uint64_t weight)
+{
+	builder->weights.items[node] += weight;
+	if (builder->shape->place_events)
+		check(builder, array_push(&builder->tree->event_nodes, node));
+}
+
 static void add_samples(struct builder *builder, struct interner *places, const bool *cut)
 {
 	const struct profile *profile = builder->profile;
@@ -190,7 +197,7 @@ static void add_samples(struct builder *builder, struct interner *places, const 
 			weight += (hash_map_get(&parts, node) ?: 0x8000) & 0xffff;
 			check(builder, hash_map_put(&parts, node, weight | 0x10000));
 		}
-		builder->weights.items[node] += weight >> 16;
+		add_event(builder, node, weight >> 16);
 	}
 	hash_map_clear(&parts);
 }
@@ -209,7 +216,7 @@ static void add_operations(struct builder *builder, struct interner *places, con
 		node = extend(builder, node, profile->launches.items[operation->launch].ranges);
 		node = extend(builder, node, row->stack ?: PROFILE_NO_LAUNCH_STACK);
 		node = step_to_frame(builder, node, operation->frame);
-		builder->weights.items[node] += operation->duration_ns;
+		add_event(builder, node, operation->duration_ns);
 	}
 }
 
@@ -223,7 +230,7 @@ static void add_weighted(struct builder *builder, struct interner *places, const
 		if (cut[walk.event.stack])
 			node = step_to_frame(builder, node, PROFILE_TRUNCATED);
 		node = extend(builder, node, walk.event.stack);
-		builder->weights.items[node] += walk.event.weight;
+		add_event(builder, node, walk.event.weight);
 	}
 }
 
@@ -324,6 +331,13 @@ static bool put_in_order(struct builder *builder)
 		parent->next += place->size;
 		tree->height = MAX(tree->height, place->depth);
 	}
+	/* Its children have moved a node's `next` to the end of its subtree. */
+	for (size_t i = 0; i < tree->event_nodes.count; i++) {
+		uint32_t *node = &tree->event_nodes.items[i];
+
+		*node = *node && places[*node].total ? places[*node].next - places[*node].size + 1
+						     : 0;
+	}
 	tree->nodes.count = kept;
 	tree->total = places[0].total;
 	return true;
@@ -372,6 +386,7 @@ void call_tree_clear(struct call_tree *tree)
 {
 	free(tree->labels.items);
 	free(tree->nodes.items);
+	free(tree->event_nodes.items);
 	interner_clear(&tree->texts);
 	*tree = (struct call_tree){ 0 };
 }

@@ -22,6 +22,7 @@ struct call_shape {
 	enum call_group groups[GROUPS]; /* the root frames, outermost first */
 	size_t group_count;
 	bool reverse, lines;
+	bool place_events; /* fill the tree's `event_nodes`; not with `reverse` */
 };
 
 struct call_label {
@@ -42,6 +43,8 @@ struct call_tree {
 	ARRAY(struct call_node) nodes; /* each before its children, and those by name */
 	uint32_t height;	       /* the number of depths */
 	uint64_t total;
+	/* For each event, in metric_walk's order: 1 + the index of its leaf, or 0 for none. */
+	ARRAY(uint32_t) event_nodes;
 	struct interner texts;
 };
 

@@ -1,0 +1,181 @@
+// Unpacks the profile that user/formats/html*.c put in the page. html_part.h gives the encoding.
+
+/**
+ * @typedef {object} Thread
+ * @property {string} name
+ * @property {number} tid 0 if it is not known
+ * @property {string} process its process's name
+ * @property {number} pid
+ * @property {string} [host] given only if there are several
+ * @property {string} [rank]
+ * @property {string} [container]
+ *
+ * @typedef {object} Lane a run of events that share a thread and a stream, in time order
+ * @property {number} thread an index
+ * @property {string} [device]
+ * @property {number} [stream]
+ * @property {boolean} timed
+ * @property {number} count
+ * @property {number} start the index of its first event
+ *
+ * @typedef {object} Fact a figure in the header
+ * @property {string} value
+ * @property {string} text
+ * @property {boolean} [warning]
+ *
+ * @typedef {object} Heading
+ * @property {string} title
+ * @property {string[]} commands
+ * @property {Fact[]} facts
+ * @property {string[]} caveats
+ * @property {[string, string][]} about
+ * @property {number} duration in nanoseconds
+ * @property {string} metric the one to show first
+ * @property {boolean} reverse
+ * @property {Thread[]} threads
+ * @property {import("./comparison.js").Comparison} [comparison]
+ *
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} title
+ * @property {string} unit "nanoseconds", "bytes", or a plural such as "samples"
+ * @property {number} weightNs the time that a weight of 1 stands for, or 0 if it is not time
+ * @property {number} tickNs the unit of `times`, as stored
+ * @property {string[]} names by label; label 0 is the root's
+ * @property {string[]} modules by label
+ * @property {string[]} kinds by label
+ * @property {Lane[]} lanes
+ * @property {import("./stacks.js").Stacks} stacks
+ * @property {Float64Array} times by event: nanoseconds from the start
+ * @property {Int32Array} nodes by event
+ * @property {Float64Array} weights by event
+ *
+ * @typedef {Heading & {metrics: Metric[]}} Profile
+ */
+
+import { makeStacks } from "./stacks.js";
+
+/** @param {string} text */
+function decodeBase64(text) {
+  if ("fromBase64" in Uint8Array)
+    return /** @type {(text: string) => BufferSource} */ (Uint8Array.fromBase64)(text);
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let i = 0; i < bytes.length; i++)
+    bytes[i] = letters.charCodeAt(i);
+  return bytes;
+}
+
+/**
+ * Returns a part's JSON, and the bytes of its columns.
+ * @param {Element} element
+ */
+async function unpack(element) {
+  const inflater = new DecompressionStream("deflate");
+  const writer = inflater.writable.getWriter();
+  // The reading side reports any failure.
+  writer.write(decodeBase64(element.textContent)).then(() => writer.close()).catch(() => {});
+  const bytes = new Uint8Array(await new Response(inflater.readable).arrayBuffer());
+  const end = bytes.indexOf(0);
+  return { head: JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))),
+    columns: { bytes, at: end + 1 } };
+}
+
+/**
+ * @param {{bytes: Uint8Array, at: number}} columns
+ * @param {number} count
+ */
+function readColumn(columns, count) {
+  const values = new Float64Array(count);
+  const planes = columns.bytes[columns.at++];
+  for (let plane = 0; plane < planes; plane++, columns.at += count) {
+    const bytes = columns.bytes.subarray(columns.at, columns.at + count);
+    const scale = 256 ** plane;
+    for (let i = 0; i < count; i++)
+      values[i] += bytes[i] * scale;
+  }
+  return values;
+}
+
+/**
+ * Returns the tree, and the nodes that events end at. Node 0 is the root, which is not stored.
+ * @param {{bytes: Uint8Array, at: number}} columns
+ * @param {number} count
+ */
+function readTree(columns, count) {
+  const labels = new Int32Array(count + 1);
+  labels.set(readColumn(columns, count), 1);
+  const steps = readColumn(columns, count);
+  const parents = new Int32Array(count + 1);
+  const ends = new Int32Array(count);
+  for (let node = 1, found = 0; node <= count; node++) {
+    let parent = node - 1;
+    for (let rise = steps[node - 1] >> 1; rise > 0; rise--)
+      parent = parents[parent];
+    parents[node] = parent;
+    if (steps[node - 1] & 1)
+      ends[found++] = node;
+  }
+  return { stacks: makeStacks(labels, parents), ends };
+}
+
+/**
+ * @param {Float64Array} times
+ * @param {Lane} lane
+ * @param {number} tickNs
+ */
+function addUpTimes(times, lane, tickNs) {
+  for (let i = lane.start, ticks = 0; i < lane.start + lane.count; i++)
+    times[i] = (ticks += times[i]) * tickNs;
+}
+
+/**
+ * @param {Awaited<ReturnType<typeof unpack>>} part
+ * @returns {Metric}
+ */
+function readMetric({ head, columns }) {
+  const { stacks, ends } = readTree(columns, head.nodeCount);
+  const times = readColumn(columns, head.eventCount);
+  const places = readColumn(columns, head.eventCount);
+  const weights = readColumn(columns, head.eventCount);
+  const nodes = new Int32Array(places.length);
+  for (let i = 0; i < nodes.length; i++)
+    nodes[i] = ends[places[i]];
+  for (let i = 0; head.divisor > 1 && i < weights.length; i++)
+    weights[i] /= head.divisor;
+  let start = 0;
+  for (const lane of head.lanes) {
+    lane.start = start;
+    start += lane.count;
+    addUpTimes(times, lane, head.tickNs);
+  }
+  return { ...head, stacks, times, nodes, weights };
+}
+
+/** @returns {Promise<Profile>} */
+export async function loadProfile() {
+  const parts = await Promise.all([...document.querySelectorAll("script.part")].map(unpack));
+  // The heading comes last, so a page that was cut between parts does not pass for whole.
+  const [heading, metrics] = [parts[parts.length - 1], parts.slice(0, -1)];
+  if (!heading?.head.facts)
+    throw new Error("its last part is missing");
+  return { ...heading.head, metrics: metrics.map(readMetric) };
+}
+
+/**
+ * The index of a lane's first event at or after `time`.
+ * @param {Metric} metric
+ * @param {Lane} lane
+ * @param {number} time
+ */
+export function firstEventFrom({ times }, lane, time) {
+  let low = lane.start;
+  for (let high = lane.start + lane.count; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (times[middle] < time)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,100 @@
+// Which events pass the filters, and what they weigh.
+
+import { firstEventFrom } from "./data.js";
+import { markFilter } from "./search.js";
+import { stacksThrough } from "./stacks.js";
+
+/**
+ * @typedef {import("./data.js").Lane} Lane
+ * @typedef {import("./data.js").Metric} Metric
+ * @typedef {import("./data.js").Profile} Profile
+ * @typedef {"container" | "process" | "thread" | "stream"} Facet
+ */
+
+/** @type {Facet[]} */
+export const FACETS = ["container", "process", "thread", "stream"];
+
+/**
+ * What a lane is called in each filter. `program` stands for every process of one name.
+ * @param {Profile} profile
+ * @param {Lane} lane
+ */
+export function facetsOf(profile, lane) {
+  const thread = profile.threads[lane.thread];
+  const place = (thread.rank ? `, rank ${thread.rank}` : "") + (thread.host ? `, ${thread.host}` : "");
+  const program = thread.process || "[unnamed]";
+  return {
+    container: thread.container ?? "[no container]",
+    program,
+    process: thread.pid ? `${program} (${thread.pid}${place})` : program,
+    thread: thread.tid ? `${thread.name} (${thread.tid}${place})` : thread.name || "[no thread]",
+    stream: lane.device === undefined ? "" : `${lane.device}, stream ${lane.stream}`,
+  };
+}
+
+/**
+ * A lane passes a filter by matching any of its values. Streams do not filter the CPU's lanes.
+ * @param {Profile} profile
+ * @param {Metric} metric
+ * @param {string[][]} filters in the order of FACETS
+ */
+export function passingLanes(profile, metric, filters) {
+  if (filters.every((values) => !values.length))
+    return metric.lanes;
+  return metric.lanes.filter((lane) => {
+    const facets = facetsOf(profile, lane);
+    return FACETS.every((facet, i) => !filters[i].length || !facets[facet] ||
+      filters[i].includes(facets[facet]) || (facet === "process" && filters[i].includes(facets.program)));
+  });
+}
+
+/**
+ * The weight that ends at each node. An event is in a range if it starts there.
+ * @param {Metric} metric
+ * @param {Lane[]} lanes
+ * @param {number[]} range or empty for all time
+ */
+export function weighEvents(metric, lanes, range) {
+  const { nodes, weights } = metric;
+  const self = new Float64Array(metric.stacks.labels.length);
+  for (const lane of lanes) {
+    if (range.length && !lane.timed)
+      continue;
+    const [start, end] = range.length ? range.map((time) => firstEventFrom(metric, lane, time)) :
+      [lane.start, lane.start + lane.count];
+    for (let i = start; i < end; i++)
+      self[nodes[i]] += weights[i];
+  }
+  return self;
+}
+
+/**
+ * Says of each node whether its stack matches every `focus` and no `ignore`; null if all do.
+ * @param {Metric} metric
+ * @param {string[]} focus
+ * @param {string[]} ignore
+ * @param {boolean} matchCase
+ */
+export function passingStacks(metric, focus, ignore, matchCase) {
+  if (!focus.length && !ignore.length)
+    return null;
+  const passes = new Uint8Array(metric.stacks.labels.length).fill(1);
+  [...focus, ...ignore].forEach((text, i) => {
+    const through = stacksThrough(metric.stacks, markFilter(metric, text, matchCase));
+    const unwanted = Number(i >= focus.length);
+    for (let node = 0; node < passes.length; node++)
+      passes[node] &= through[node] ^ unwanted;
+  });
+  return passes;
+}
+
+/**
+ * @param {Metric} metric
+ * @param {Lane} lane
+ */
+export function laneWeight({ weights }, lane) {
+  let sum = 0;
+  for (let i = lane.start; i < lane.start + lane.count; i++)
+    sum += weights[i];
+  return sum;
+}

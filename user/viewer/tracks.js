@@ -1,0 +1,156 @@
+// The tree of tracks, and how busy each one is over time.
+
+import { firstEventFrom } from "./data.js";
+import { facetsOf, laneWeight } from "./selection.js";
+
+/**
+ * @typedef {import("./data.js").Lane} Lane
+ * @typedef {import("./data.js").Metric} Metric
+ * @typedef {{lane: Lane, weight: number, facets: ReturnType<typeof facetsOf>}} Member
+ *
+ * @typedef {object} Track
+ * @property {string} title
+ * @property {Metric} metric
+ * @property {Lane[]} lanes
+ * @property {number} weight
+ * @property {boolean} serial it does one thing at a time, so that full height is always busy
+ * @property {Partial<Record<import("./selection.js").Facet, string[]>>} filter what selects it
+ * @property {Track[]} children
+ * @property {boolean} open
+ */
+
+/**
+ * @param {Member[]} members
+ * @param {(member: Member) => string} keyOf
+ */
+function groupMembers(members, keyOf) {
+  /** @type {Map<string, Member[]>} */
+  const groups = new Map();
+  for (const member of members) {
+    if (!groups.get(keyOf(member))?.push(member))
+      groups.set(keyOf(member), [member]);
+  }
+  return [...groups];
+}
+
+/**
+ * @param {Metric} metric
+ * @param {string} title
+ * @param {Member[]} members
+ * @param {Track["filter"]} filter
+ * @param {Track[]} children
+ * @returns {Track}
+ */
+function makeTrack(metric, title, members, filter, children) {
+  return {
+    title, metric, filter, children, open: false,
+    lanes: members.map(({ lane }) => lane),
+    weight: members.reduce((sum, { weight }) => sum + weight, 0),
+    serial: !children.length,
+  };
+}
+
+/** @param {Track[]} tracks */
+const heaviestTracks = (tracks) => tracks.sort((a, b) => b.weight - a.weight);
+
+/**
+ * Programs, their processes and their threads. A level with one member is left out.
+ * @param {Metric} metric
+ * @param {Member[]} members
+ */
+function hostTrack(metric, members) {
+  const programs = groupMembers(members, ({ facets }) => facets.program).map(([program, all]) => {
+    const processes = groupMembers(all, ({ facets }) => facets.process).map(([process, own]) => {
+      const threads = groupMembers(own, ({ facets }) => facets.thread).map(([thread, lanes]) =>
+        makeTrack(metric, thread, lanes, { thread: [thread] }, []));
+      return makeTrack(metric, process, own, { process: [process] },
+        threads.length > 1 ? heaviestTracks(threads) : []);
+    });
+    return processes.length === 1 ? processes[0] : makeTrack(
+      metric, `${program} ×${processes.length}`, all, { process: [program] }, heaviestTracks(processes));
+  });
+  if (programs.length === 1)
+    return { ...programs[0], title: `${metric.title}: ${programs[0].title}`, filter: {}, open: true };
+  return { ...makeTrack(metric, metric.title, members, {}, heaviestTracks(programs)), open: true };
+}
+
+/**
+ * @param {Metric} metric
+ * @param {Member[]} members
+ */
+function deviceTracks(metric, members) {
+  return groupMembers(members, ({ lane }) => lane.device ?? "").map(([device, all]) => {
+    const streams = groupMembers(all, ({ facets }) => facets.stream);
+    const children = streams.map(([stream, own]) =>
+      makeTrack(metric, `stream ${own[0].lane.stream}`, own, { stream: [stream] }, []));
+    return { ...makeTrack(metric, device, all, { stream: streams.map(([stream]) => stream) },
+      heaviestTracks(children)), open: true, serial: true };
+  }).sort((a, b) => a.title.localeCompare(b.title, "en", { numeric: true }));
+}
+
+/** @param {import("./data.js").Profile} profile */
+export function makeTracks(profile) {
+  const [hosts, devices] = /** @type {Track[][]} */ ([[], []]);
+  for (const metric of profile.duration ? profile.metrics : []) {
+    const members = metric.lanes.filter((lane) => lane.timed).map((lane) =>
+      ({ lane, weight: laneWeight(metric, lane), facets: facetsOf(profile, lane) }));
+    if (members.length && members[0].facets.stream)
+      devices.push(...deviceTracks(metric, members));
+    else if (members.length)
+      hosts.push(hostTrack(metric, members));
+  }
+  // Many threads must not push the devices out of sight.
+  for (const track of hosts)
+    track.open = !devices.length || track.children.length <= 4;
+  return [...hosts, ...devices];
+}
+
+/** @type {WeakMap<Lane, number>} */
+const heaviestEvents = new WeakMap();
+
+/**
+ * The range of a lane's events that may overlap a span of time.
+ * @param {Metric} metric
+ * @param {Lane} lane
+ * @param {number} from
+ * @param {number} to
+ */
+export function eventsAround(metric, lane, from, to) {
+  let heaviest = heaviestEvents.get(lane) ?? 0;
+  if (!heaviest) {
+    for (let i = lane.start; i < lane.start + lane.count; i++)
+      heaviest = Math.max(heaviest, metric.weights[i]);
+    heaviestEvents.set(lane, heaviest);
+  }
+  return [from - heaviest * metric.weightNs, to].map((time) => firstEventFrom(metric, lane, time));
+}
+
+/**
+ * How many things ran at once, on average, in each of `count` equal parts of a span. An event lasts
+ * as long as its weight stands for. Where weights are not time, it is the weight in each part.
+ * @param {Track} track
+ * @param {number[]} span
+ * @param {number} count
+ * @param {Uint8Array | null} counted by node, or null for every event
+ */
+export function busyness({ metric, lanes }, [from, to], count, counted) {
+  const { times, weights, nodes } = metric;
+  const bins = new Float64Array(count + 1);
+  const scale = count / (to - from);
+  const stretch = metric.weightNs * scale;
+  for (const lane of lanes) {
+    const [first, last] = eventsAround(metric, lane, from, to);
+    for (let i = first; i < last; i++) {
+      if (counted && !counted[nodes[i]])
+        continue;
+      let start = (times[i] - from) * scale;
+      const end = Math.min(start + weights[i] * stretch, count);
+      start = Math.max(start, 0);
+      if (!stretch)
+        bins[start | 0] += weights[i];
+      for (let bin = start | 0; start < end; start = ++bin)
+        bins[bin] += Math.min(end, bin + 1) - start;
+    }
+  }
+  return bins.subarray(0, count);
+}
