@@ -60,6 +60,26 @@ def test_inlined_frames_have_the_lines_of_their_calls(compiler, flags):
                                                          "folded").stdout
 
 
+def test_dwarf_can_be_left_unread():
+    stacks = record(build("./app", "inlined.c", "-g"), 120, options=("-F", 999, "--no-dwarf"))
+    assert_whole(stacks, "main", "outer")
+    assert not query("SELECT name FROM frames WHERE line OR kind = 4")
+
+
+def test_inlined_frames_past_the_limit_are_counted_and_real_ones_kept():
+    Path("a.c").write_text(
+        "void down(int n);\nvolatile long sink;\n#define INLINE static inline "
+        "__attribute__((always_inline)) void\nINLINE f0(int n) { down(n - 1); sink++; }\n"
+        + "".join(f"INLINE f{n + 1}(int n) {{ f{n}(n); sink++; }}\n" for n in range(19))
+        + "__attribute__((noinline)) void down(int n) { if (n) f19(n); else "
+        "while (sink < 100000000) sink++; }\nint main(void) { down(1000); }")
+    run("gcc", "-O1", "-g", "a.c")
+    deepest = max(record("./a.out", options=()), key=lambda stack: stack.count("down"))
+    assert deepest.count("down") == 1001
+    assert len([frame for frame in deepest[1:] if not frame.endswith("_[k]")]) == 16384
+    assert summary()["losses"]["name_inlined"] > 4000
+
+
 def test_inlined_cpp_functions_have_qualified_names():
     Path("a.cpp").write_text("""
         namespace shop { template <class T> struct Till { __attribute__((always_inline))
@@ -136,6 +156,7 @@ def test_fifos_in_place_of_debug_files_hold_nothing_up():
         os.mkfifo(name)
     assert_whole(record("sh", "-c", "./app 120; ./parts 120"), "parts", "main", "outer")
     assert "name_hurried" not in summary()["losses"]
+    assert query("SELECT 1 FROM frames WHERE name = 'outer' AND line")
 
 
 def test_mini_debug_info_names_local_functions():
@@ -163,7 +184,7 @@ def test_dwarf_of_very_many_functions_in_one_unit_is_read():
 
 @contextlib.contextmanager
 def debuginfod(files, stall=False):
-    """Serves debug files by build ID on loopback. Yields an environment, and the paths asked for."""
+    """Serves debug files by build ID on loopback. Yields an environment and the paths asked for."""
     asked, over = [], threading.Event()
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -249,7 +270,8 @@ def test_debuginfod_is_used_by_a_collector_that_runs_through_sudo(open_folder): 
     # The cache is in root's home, so that gets a stand-in.
     own_home = "sh", "-c", 'mount -t tmpfs none ~root && exec "$@"', "-"
     with debuginfod(served("app.debug")) as (environment, _):
-        run(*with_sudoers("nobody ALL=(root) NOPASSWD: ALL"), *own_home, *as_nobody(), "./stackfuse",
-            "record", "-F", 999, "./app", 120, env=environment, start_new_session=True)
+        run(*with_sudoers("nobody ALL=(root) NOPASSWD: ALL"), *own_home, *as_nobody(),
+            "./stackfuse", "record", "-F", 999, "./app", 120, env=environment,
+            start_new_session=True)
     assert_whole(folded(), *WHOLE)
     assert not os.path.exists("cache")

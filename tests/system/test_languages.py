@@ -15,10 +15,11 @@ GO_CHAIN = ("runtime.goexit", "runtime.main", "main.main", "main.outer", "main.(
             "main.inner_[i]")
 JAVA = ("java", "-XX:+UseSerialGC", "-XX:CompileCommand=quiet",
         "-XX:CompileCommand=dontinline,Shop::*")
+FRAME_POINTERS = "-XX:+PreserveFramePointer"
 
 
 def in_container(*command, before=":"):
-    """Runs as PID 1 with a /tmp of its own, which starts with this folder's files and goes with it."""
+    """Runs as PID 1 with a /tmp of its own, which starts as a copy of this folder."""
     script = f'mount -t tmpfs none /tmp && cp -r . /tmp && cd /tmp && {before} && exec "$@"'
     return *OWN_PIDS, "sh", "-c", script, "-", *command
 
@@ -88,7 +89,8 @@ def test_node_in_a_container_is_named():
                                   "--no-turbo-inlining", "shop.js"))
     assert_mostly(stacks, "_start", "node::Start", "(anonymous shop.js:1)_[j]", "outer_[j]",
                   "leaf_[j]")
-    assert query("SELECT DISTINCT file, line FROM frames WHERE name = 'leaf'") == [("/tmp/shop.js", 2)]
+    places = query("SELECT DISTINCT file, line FROM frames WHERE name = 'leaf'")
+    assert places == [("/tmp/shop.js", 2)]
     assert not notes()
 
 
@@ -97,6 +99,13 @@ def test_node_without_its_flags_is_told_of_them():
     assert "--perf-basic-prof" in notes()
     assert summary()["losses"]["name_jit"] == sum(
         weight * stack.count("[anon]") for stack, weight in stacks.items()) > 100
+
+
+def test_node_with_a_map_but_nameless_interpreted_frames_is_told_of_the_other_flag():
+    shutil.copy(LANGUAGES / "shop.js", ".")
+    stacks = record(*in_container("node", "--perf-basic-prof", "shop.js"))
+    assert stacks.weight("leaf_[j]") + stacks.weight("outer_[j]") > 100
+    assert "--interpreted-frames-native-stack" in notes()
 
 
 @pytest.fixture(scope="module")
@@ -108,15 +117,14 @@ def java_class(tmp_path_factory):
 
 def test_java_in_a_container_is_named_by_the_map_that_it_leaves_at_exit(java_class):
     shutil.copy(java_class, ".")
-    stacks = record(*in_container(*JAVA, "-XX:+PreserveFramePointer", "-XX:+DumpPerfMapAtExit",
-                                  "Shop", before="export JDK_JAVA_OPTIONS=-XX:+UnlockDiagnosticVMOptions"))
-    assert stacks.weight("Shop.leaf_[j]") > 100
+    stacks = record(*in_container(*JAVA, FRAME_POINTERS, "-XX:+UnlockDiagnosticVMOptions",
+                                  "-XX:+DumpPerfMapAtExit", "Shop"))
     assert_mostly(stacks, "JavaMain", "Shop.middle_[j]", "Shop.leaf_[j]")
     assert not notes()
 
 
 def test_running_java_is_named_by_a_map_that_is_asked_for_afterwards(java_class):
-    with started(*JAVA, "-XX:+PreserveFramePointer", "-cp", java_class.parent, "Shop", "wait") as jvm:
+    with started(*JAVA, FRAME_POINTERS, "-cp", java_class.parent, "Shop", "wait") as jvm:
         try:
             await_ready(jvm)
             with recording("-p", jvm.pid, "-F", 999):
@@ -131,14 +139,16 @@ def test_running_java_is_named_by_a_map_that_is_asked_for_afterwards(java_class)
 
 def test_java_without_its_flags_is_told_of_them(java_class):
     record(*JAVA, "-cp", java_class.parent, "Shop")
-    assert "-XX:+DumpPerfMapAtExit" in notes() and "-XX:+PreserveFramePointer" in notes()
+    assert "-XX:+DumpPerfMapAtExit" in notes() and FRAME_POINTERS in notes()
 
 
-def test_reused_address_has_the_name_of_its_time():
-    stacks = record(*in_container(build("./jit", "jit.c")))
+@pytest.mark.parametrize("memory", ["private", "shared"])
+def test_reused_address_has_the_name_of_its_time(memory):
+    stacks = record(*in_container(build("./jit", "jit.c"), memory))
     # A file's time lags by up to a tick.
     for name in "first", "second":
-        assert stacks.weight(f"run_{name}", f"{name}_[j]") >= stacks.weight(f"run_{name}") - 25 > 200
+        phase = stacks.through(f"run_{name}")
+        assert phase.weight(f"{name}_[j]") >= phase.weight() - 25 > 200
 
 
 def test_map_written_at_exit_names_earlier_samples():

@@ -1,8 +1,9 @@
 /*
- * Usage: jit [late]
+ * Usage: jit [late | shared]
  *
  * Runs generated code at one address: for 300 ms as `first`, then for 300 ms as `second`. It lists
  * each in its perf map before running it, or with `late` only `second`, as it exits.
+ * With `shared`, the code is in a memory file.
  */
 #include "spin.h"
 
@@ -38,10 +39,11 @@ int main(int argc, char **argv)
 	/* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
 	static const char loop[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
 	int late = argc > 1 && strcmp(argv[1], "late") == 0;
+	int fd = argc > 1 && strcmp(argv[1], "shared") == 0 ? memfd_create("code", 0) : -1;
 	void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+			  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 
-	if (code == MAP_FAILED)
+	if (code == MAP_FAILED || (fd >= 0 && ftruncate(fd, 4096) < 0))
 		return 1;
 	memcpy(code, loop, sizeof(loop));
 	if (!late)

@@ -60,6 +60,8 @@ void debug_info_free(struct debug_info *info)
 	symbols_free(info->separate_symbols);
 	symbols_free(info->mini_symbols);
 	binary_free(info->separate);
+	if (info->mini)
+		*info->inflated -= info->mini->status.st_size;
 	binary_free(info->mini);
 	binary_free(info->supplement);
 	free(info);
@@ -182,7 +184,7 @@ bool debug_info_is_too_large(const struct debug_info *info)
 	return info->too_large;
 }
 
-void debug_info_load(struct debug_info *info, const struct debug_search *search)
+static void load_dwarf(struct debug_info *info, const struct debug_search *search)
 {
 	struct binary *binary = info->binary;
 
@@ -201,10 +203,26 @@ void debug_info_load(struct debug_info *info, const struct debug_search *search)
 						     info->dwarf.supplement.path,
 						     info->dwarf.binary->path, true },
 			       take_supplement, info);
+}
+
+/* It is held in memory, so it counts as inflated DWARF does. */
+static void load_mini(struct debug_info *info)
+{
+	if (*info->inflated + MINI_DEBUG_MOST_BYTES > DWARF_MOST_INFLATED ||
+	    !(info->mini = mini_debug_open(info->binary)))
+		return;
+	*info->inflated += info->mini->status.st_size;
+	info->mini_symbols = symbols_new(info->mini);
+}
+
+void debug_info_load(struct debug_info *info, const struct debug_search *search)
+{
+	if (search)
+		load_dwarf(info, search);
 	if (!info->loaded) {
-		info->go = go_table_new(binary);
-		if (!info->separate && (info->mini = mini_debug_open(binary)))
-			info->mini_symbols = symbols_new(info->mini);
+		info->go = go_table_new(info->binary);
+		if (!info->separate)
+			load_mini(info);
 	}
 	info->loaded = true;
 }

@@ -28,7 +28,9 @@ struct debug_info;
 struct debug_info *debug_info_new(struct binary *binary, atomic_uint_least64_t *inflated);
 void debug_info_free(struct debug_info *info);
 
-/* Reads what the binary holds, and searches for what it lacks. May be repeated with another search.
+/*
+ * Reads what the binary holds, and searches for what it lacks. May be repeated with another search.
+ * With none, DWARF is left unread.
  */
 void debug_info_load(struct debug_info *info, const struct debug_search *search);
 

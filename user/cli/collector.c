@@ -102,6 +102,7 @@ static int begin(const struct collector_job *job, const char *shim_path, struct 
 		.pids = &given->pids,
 		.delay_ns = given->delay_ns,
 		.duration_ns = given->duration_ns,
+		.no_dwarf = given->no_dwarf,
 		.path = job->path,
 		.header = { command, target, system.nodename, system.release, user_name() },
 		.labels = given->labels.items,

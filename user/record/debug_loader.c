@@ -37,8 +37,7 @@ struct worker {
 };
 
 struct debug_loader {
-	const struct queue *queue;
-	struct voice voice;
+	struct debug_options options;
 	atomic_uint users;
 	atomic_bool stopping;
 	atomic_uint_least64_t inflated;
@@ -108,9 +107,11 @@ static void close_root(struct debug_file *file)
 
 static void load_here(struct debug_file *file)
 {
-	debug_info_load(file->local.info,
-			&(struct debug_search){ debug_files_search, &file->root });
-	if (debuginfod_is_wanted() && file->binary->build_id[0] &&
+	struct debug_search here = { debug_files_search, &file->root };
+	bool no_dwarf = file->loader->options.no_dwarf;
+
+	debug_info_load(file->local.info, no_dwarf ? NULL : &here);
+	if (!no_dwarf && debuginfod_is_wanted() && file->binary->build_id[0] &&
 	    debug_info_lacks_file(file->local.info) &&
 	    (file->remote.info = debug_info_new(file->binary, &file->loader->inflated)))
 		submit(&file->loader->fetcher, &file->remote);
@@ -178,7 +179,7 @@ static void *work(void *argument)
 	return NULL;
 }
 
-struct debug_loader *debug_loader_new(const struct queue *queue, const struct voice *voice)
+struct debug_loader *debug_loader_new(const struct debug_options *options)
 {
 	struct debug_loader *loader = malloc(sizeof(*loader));
 	struct worker worker = { .loader = loader,
@@ -187,8 +188,7 @@ struct debug_loader *debug_loader_new(const struct queue *queue, const struct vo
 
 	if (!loader)
 		return NULL;
-	*loader = (struct debug_loader){ .queue = queue,
-					 .voice = *voice,
+	*loader = (struct debug_loader){ .options = *options,
 					 .users = 1,
 					 .lock = PTHREAD_MUTEX_INITIALIZER,
 					 .finished = PTHREAD_COND_INITIALIZER,
@@ -271,11 +271,12 @@ static bool await(struct worker *worker, struct task *task)
 	now_ns = start_ns = clock_read_ns(CLOCK_MONOTONIC);
 	end_ns = now_ns +
 		 MIN(worker->patience_ns + (now_ns - worker->rested_since_ns) / 2, PATIENCE_NS);
-	while (task->busy && now_ns < end_ns && !queue_is_filling(loader->queue)) {
+	while (task->busy && now_ns < end_ns && !queue_is_filling(loader->options.queue)) {
 		wait_briefly(loader, task, now_ns + CHECK_EVERY_NS);
 		now_ns = clock_read_ns(CLOCK_MONOTONIC);
 		if (worker->announcement && now_ns > start_ns + ANNOUNCE_AFTER_NS) {
-			loader->voice.say(loader->voice.context, worker->announcement);
+			loader->options.voice.say(loader->options.voice.context,
+						  worker->announcement);
 			worker->announcement = NULL;
 		}
 	}

@@ -13,11 +13,16 @@ enum {
 	DEBUG_PATIENCE_SECONDS = 10
 };
 
+struct debug_options {
+	const struct queue *queue; /* that fills up while the storing thread waits */
+	struct voice voice;
+	bool no_dwarf; /* nor separate debug files */
+};
+
 struct debug_loader;
 struct debug_file;
 
-/* `queue` is the one that fills up meanwhile. */
-struct debug_loader *debug_loader_new(const struct queue *queue, const struct voice *voice);
+struct debug_loader *debug_loader_new(const struct debug_options *options);
 
 /* Does not wait for a thread that is stuck, as on a file system that never answers. */
 void debug_loader_free(struct debug_loader *loader);

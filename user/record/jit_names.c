@@ -9,8 +9,8 @@ enum {
 	/* What a process that keeps rewriting its map can make us read, after a first whole one. */
 	BYTES_PER_MS = 4096,
 	/* Some stacks break even with frame pointers, in a method's first instructions. */
-	LEAST_BROKEN = 10,
-	LEAST_BROKEN_PERCENT = 20,
+	MANY_STACKS = 10,
+	MANY_PERCENT = 20,
 };
 
 /* An address that has a frame of its own, and no name yet. */
@@ -32,7 +32,7 @@ struct jit_names {
 	struct hash_map awaited; /* by address */
 	struct arena arena;
 	uint32_t anonymous;
-	uint64_t unnamed, stacks, broken_stacks;
+	uint64_t unnamed, stacks, broken_stacks, interpreted_stacks;
 };
 
 struct jit_names *jit_names_new(struct profile_writer *writer)
@@ -149,10 +149,16 @@ uint32_t jit_names_frame(struct jit_names *names, uint64_t address, uint64_t tim
 	return entry->frame;
 }
 
-void jit_names_count_stack(struct jit_names *names, bool broken)
+void jit_names_count_stack(struct jit_names *names, bool broken, bool interpreted)
 {
 	names->stacks++;
 	names->broken_stacks += broken;
+	names->interpreted_stacks += interpreted;
+}
+
+static bool are_many(const struct jit_names *names, uint64_t stacks)
+{
+	return stacks >= MANY_STACKS && stacks * 100 >= names->stacks * MANY_PERCENT;
 }
 
 static void advise(const struct jit_names *names)
@@ -163,19 +169,19 @@ static void advise(const struct jit_names *names)
 		profile_writer_note(names->writer,
 				    "A /tmp/perf-PID.map was ignored: it belongs neither to its "
 				    "process's user nor to root.");
-	else if (lacks_map && names->runtime == JIT_NODE)
+	else if ((lacks_map && names->runtime == JIT_NODE) ||
+		 are_many(names, names->interpreted_stacks))
 		profile_writer_note(
 			names->writer,
-			"JavaScript frames have no names. Start Node.js with "
-			"--perf-basic-prof --interpreted-frames-native-stack, which may "
+			"JavaScript frames lack names. Start Node.js with both "
+			"--perf-basic-prof and --interpreted-frames-native-stack, which may "
 			"also be in NODE_OPTIONS.");
 	else if (lacks_map && names->runtime == JIT_JVM)
 		profile_writer_note(names->writer,
 				    "Java frames have no names. Start the JVM with "
 				    "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run "
 				    "`jcmd PID Compiler.perfmap` before the recording ends.");
-	if (names->runtime == JIT_JVM && names->broken_stacks >= LEAST_BROKEN &&
-	    names->broken_stacks * 100 >= names->stacks * LEAST_BROKEN_PERCENT)
+	if (names->runtime == JIT_JVM && are_many(names, names->broken_stacks))
 		profile_writer_note(names->writer, "Java stacks lack frames. Start the JVM with "
 						   "-XX:+PreserveFramePointer.");
 }

@@ -19,5 +19,8 @@ void jit_names_update(struct jit_names *names, const struct perf_map_message *me
 
 uint32_t jit_names_frame(struct jit_names *names, uint64_t address, uint64_t time_ns);
 
-/* Tells of a stack through generated code, and whether it was cut or had to be guessed. */
-void jit_names_count_stack(struct jit_names *names, bool broken);
+/*
+ * Tells of a stack through generated code: whether it was cut or had to be guessed, and whether it
+ * shows V8's interpreter in place of a function.
+ */
+void jit_names_count_stack(struct jit_names *names, bool broken, bool interpreted);

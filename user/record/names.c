@@ -17,8 +17,7 @@ struct names {
 	uint32_t unknown_kernel, unmapped, recovered;
 };
 
-struct names *names_new(struct profile_writer *writer, const struct queue *queue,
-			const struct voice *voice)
+struct names *names_new(struct profile_writer *writer, const struct debug_options *options)
 {
 	struct names *names = calloc(1, sizeof(*names));
 
@@ -26,7 +25,7 @@ struct names *names_new(struct profile_writer *writer, const struct queue *queue
 		return NULL;
 	names->writer = writer;
 	names->kernel = kernel_symbols_new("/proc");
-	names->sites = site_names_new(writer, queue, voice);
+	names->sites = site_names_new(writer, options);
 	if (names->kernel && names->sites)
 		return names;
 	names_free(names);
@@ -67,10 +66,9 @@ bool names_site_has_symbol(struct names *names, const struct subject *subject, s
 	return name && !name->unnamed;
 }
 
-static size_t name_site(struct names *names, const struct subject *subject, struct site *site,
-			uint32_t *frames, size_t room)
+static size_t add_site(struct names *names, const struct site *site, const struct site_name *name,
+		       uint32_t *frames, size_t room)
 {
-	const struct site_name *name = site_names_get(names->sites, site, subject->root);
 	const struct binary *binary = site->binary;
 	size_t count;
 
@@ -133,13 +131,17 @@ size_t names_user_frames(struct names *names, const struct stack_message *messag
 {
 	const struct unwind_frame *user = message->frames + message->kernel_count;
 	struct subject *subject = message->header.subject;
-	bool generated = false, broken = message->end != UNWIND_WHOLE;
+	bool generated = false, interpreted = false, broken = message->end != UNWIND_WHOLE;
 	size_t count = 0;
 
 	for (uint32_t i = message->user_count; i-- > skipped;) {
 		if (user[i].kind == UNWIND_SITE) {
-			count += name_site(names, subject, user[i].site, frames + count,
-					   NAMES_MOST_FRAMES - count - i);
+			const struct site_name *name =
+				site_names_get(names->sites, user[i].site, subject->root);
+
+			count += add_site(names, user[i].site, name, frames + count,
+					  NAMES_MOST_FRAMES - count - i);
+			interpreted |= name && name->interprets;
 		} else if (user[i].kind == UNWIND_ANONYMOUS && jit_of(names, subject)) {
 			frames[count++] = jit_names_frame(subject->jit, user[i].address,
 							  message->header.time_ns);
@@ -149,8 +151,8 @@ size_t names_user_frames(struct names *names, const struct stack_message *messag
 			broken |= user[i].kind == UNWIND_RECOVERED;
 		}
 	}
-	if (generated)
-		jit_names_count_stack(subject->jit, broken);
+	if ((generated || interpreted) && jit_of(names, subject))
+		jit_names_count_stack(subject->jit, broken, interpreted);
 	return count;
 }
 

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "profile/writer.h"
-#include "record/queue.h"
-#include "record/voice.h"
+#include "record/debug_loader.h"
 
 enum {
 	/* Past this, a stack's further inlined frames are left out. */
@@ -12,9 +11,7 @@ enum {
 
 struct names;
 
-/* `queue` is the one that feeds the storing thread. */
-struct names *names_new(struct profile_writer *writer, const struct queue *queue,
-			const struct voice *voice);
+struct names *names_new(struct profile_writer *writer, const struct debug_options *options);
 void names_free(struct names *names);
 
 /*

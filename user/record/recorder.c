@@ -68,7 +68,7 @@ static int connect_stages(struct recorder *recorder, const struct recorder_optio
 	if (!recorder->outbox.queue)
 		return error_no_memory(error);
 	result = storage_new(recorder->writer, recorder->outbox.queue, &options->voice,
-			     &recorder->storage);
+			     options->no_dwarf, &recorder->storage);
 	if (result < 0)
 		return error_system(error, result, "cannot start a thread");
 	if (options->capture.gpu &&

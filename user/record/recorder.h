@@ -17,6 +17,7 @@ struct recorder_options {
 		*pids; /* running processes that are in scope, with their descendants */
 	uint64_t delay_ns;
 	uint64_t duration_ns; /* 0 for no limit */
+	bool no_dwarf;
 
 	const char *path;
 	struct profile_header header; /* the texts; the recorder adds the rest */

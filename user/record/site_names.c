@@ -3,10 +3,11 @@
 #include "base/interner.h"
 #include "binary/dwarf_file.h"
 #include "binary/symbols.h"
-#include "record/debug_loader.h"
 
 #include <inttypes.h>
 #include <limits.h>
+
+#define V8_INTERPRETER "Builtins_InterpreterEntryTrampoline"
 
 struct module {
 	uint32_t id;
@@ -24,15 +25,15 @@ struct site_names {
 	struct source source;
 };
 
-struct site_names *site_names_new(struct profile_writer *writer, const struct queue *queue,
-				  const struct voice *voice)
+struct site_names *site_names_new(struct profile_writer *writer,
+				  const struct debug_options *options)
 {
 	struct site_names *names = calloc(1, sizeof(*names));
 
 	if (!names)
 		return NULL;
 	names->writer = writer;
-	names->loader = debug_loader_new(queue, voice);
+	names->loader = debug_loader_new(options);
 	if (names->loader)
 		return names;
 	free(names);
@@ -103,10 +104,12 @@ static uint32_t store(struct site_names *names, const struct module *module, con
 		      uint64_t start, bool hurried)
 {
 	const struct source *source = &names->source;
+	const char *function = source->frames[0].name;
 	union {
 		struct site_name name;
 		uint32_t room[1 + SOURCE_MOST_FRAMES];
-	} made = { .name = { source->count, !source->frames[0].name, hurried } };
+	} made = { .name = { source->count, function && strcmp(function, V8_INTERPRETER) == 0,
+			     !function, hurried } };
 	char address[NAME_MAX + 32];
 
 	snprintf(address, sizeof(address), "%.*s+0x%" PRIx64, NAME_MAX, path_name(path), start);

@@ -3,20 +3,20 @@
 
 #include "binary/site.h"
 #include "profile/writer.h"
-#include "record/queue.h"
-#include "record/voice.h"
+#include "record/debug_loader.h"
 
 struct site_names;
 
 struct site_name {
-	uint16_t count;
+	uint8_t count;
+	bool interprets;   /* it stands for a JavaScript function that has no frame of its own */
 	bool unnamed;	   /* its function is shown as an address */
 	bool hurried;	   /* its debug information was still being read */
 	uint32_t frames[]; /* the function, then those inlined into it */
 };
 
-struct site_names *site_names_new(struct profile_writer *writer, const struct queue *queue,
-				  const struct voice *voice);
+struct site_names *site_names_new(struct profile_writer *writer,
+				  const struct debug_options *options);
 void site_names_free(struct site_names *names);
 
 /* `root` is that of a process that maps the site. NULL only if memory runs out. */

@@ -244,7 +244,7 @@ static void *run(void *argument)
 }
 
 int storage_new(struct profile_writer *writer, struct queue *queue, const struct voice *voice,
-		struct storage **storage)
+		bool no_dwarf, struct storage **storage)
 {
 	struct storage *made = calloc(1, sizeof(*made));
 	int result;
@@ -254,7 +254,7 @@ int storage_new(struct profile_writer *writer, struct queue *queue, const struct
 	made->writer = writer;
 	made->queue = queue;
 	made->voice = *voice;
-	made->names = names_new(writer, queue, voice);
+	made->names = names_new(writer, &(struct debug_options){ queue, *voice, no_dwarf });
 	result = made->names ? -pthread_create(&made->thread, NULL, run, made) : -ENOMEM;
 	if (result < 0) {
 		names_free(made->names);

@@ -9,7 +9,7 @@ struct storage;
 
 /* The thread has `writer` to itself until it is stopped. */
 int storage_new(struct profile_writer *writer, struct queue *queue, const struct voice *voice,
-		struct storage **storage);
+		bool no_dwarf, struct storage **storage);
 
 /* Whether writing has failed, after which nothing more is stored. */
 bool storage_has_failed(const struct storage *storage);

@@ -122,6 +122,16 @@ bool tracker_is_hurried(const struct tracker *tracker)
 	return python_watch_is_expecting(tracker->python);
 }
 
+/* Some JITs write code through one mapping of shared memory, and run it through another. */
+static struct binary *unless_generated(struct binary *binary)
+{
+	return binary && !binary->elf &&
+			       (starts_with(binary->path, "/memfd:") ||
+				strcmp(binary->path, "/dev/zero") == 0)
+		       ? NULL
+		       : binary;
+}
+
 static bool find_code(void *context, uint64_t address, struct unwind_code *code)
 {
 	struct process *process = context;
@@ -129,7 +139,7 @@ static bool find_code(void *context, uint64_t address, struct unwind_code *code)
 
 	if (mapping)
 		*code = (struct unwind_code){ mapping->start, mapping->end, mapping->offset,
-					      process_open(process, mapping) };
+					      unless_generated(process_open(process, mapping)) };
 	return mapping;
 }
 
