@@ -37,6 +37,16 @@ static __always_inline bool is_near(__u64 stack_top, __u64 sp)
 	return stack_top && stack_top + TOP_SLACK - sp <= PLAUSIBLE_DEPTH;
 }
 
+/* Fibers' stacks are often mapped just below their thread's, whose far end was never touched. */
+static __always_inline bool is_beyond_a_gap(__u64 stack_top, __u64 start)
+{
+	__u64 limit = start + WIRE_STACK_PAGES * MACHINE_PAGE;
+	char byte;
+
+	return stack_top > limit + WIRE_STACK_PAGES * MACHINE_PAGE &&
+	       bpf_probe_read_user(&byte, 1, (void *)limit);
+}
+
 /* Returns the top of the goroutine's stack if the thread is on it, or else 0. */
 static __noinline __u64 plan_goroutine(struct plan *plan, struct task_struct *task)
 {
@@ -72,11 +82,12 @@ static __noinline void plan_stack(struct plan *plan, struct task_struct *task)
 	}
 	if (!is_near(top, sp))
 		top = task->mm->start_stack;
-	if (!is_near(top, sp) && !known) {
+	/* What was learned may have been the top of a fiber's stack. */
+	if (!is_near(top, sp)) {
 		top = MACHINE_THREAD_POINTER(task);
 		plan->flags |= WIRE_TOP_GUESSED;
 	}
-	if (!is_near(top, sp)) {
+	if (!is_near(top, sp) || is_beyond_a_gap(top, plan->start)) {
 		plan->size = WINDOW_PAGES * MACHINE_PAGE;
 		return;
 	}

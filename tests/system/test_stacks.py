@@ -1,4 +1,6 @@
 """Whole native stacks, with no frame pointers."""
+import re
+
 import pytest
 
 from harness import assert_share, folded, needs_root, recording, run, started, summary
@@ -68,6 +70,16 @@ def test_fiber_keeps_its_own_frames_and_no_others():
     stacks = record(STACKS, "fiber").through("leaf")
     assert stacks.weight("in_fiber", "leaf") == stacks.weight() > 50
     assert not stacks.through("main")
+
+
+def test_fiber_below_its_threads_stack_is_cheap_and_is_not_taken_for_that_stack():
+    with started(STACKS, "fiber-in-thread") as target:
+        await_ready(target)
+        with recording("--stats", "-F", 999, "-p", target.pid) as recorder:
+            order(target)
+    assert_whole(folded(), "run_fiber_then_own_stack", "after_fiber")
+    assert_whole(folded(), "marked_fiber")
+    assert int(re.search(r"for (\d+) bytes of stack", recorder.messages)[1]) < 65536
 
 
 def test_no_stack_is_lost_among_very_many_distinct_ones():

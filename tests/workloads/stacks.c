@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -196,17 +197,67 @@ FRAME static void in_fiber(void)
 	leaf(150);
 }
 
-static void fiber(long unused)
+enum {
+	FIBER_BYTES = 1 << 16
+};
+
+static void run_fiber(void *memory, void (*entry)(void))
 {
-	static char memory[1 << 16];
 	static ucontext_t inside, outside;
 
-	(void)unused;
 	getcontext(&inside);
-	inside.uc_stack = (stack_t){ .ss_sp = memory, .ss_size = sizeof(memory) };
+	inside.uc_stack = (stack_t){ .ss_sp = memory, .ss_size = FIBER_BYTES };
 	inside.uc_link = &outside;
-	makecontext(&inside, in_fiber, 0);
+	makecontext(&inside, entry, 0);
 	swapcontext(&outside, &inside);
+}
+
+static void fiber(long unused)
+{
+	static char memory[FIBER_BYTES];
+
+	(void)unused;
+	run_fiber(memory, in_fiber);
+}
+
+/* As the entries of fiber libraries do, it says that it has no caller. */
+FRAME static void marked_fiber(void)
+{
+	__asm__ volatile(".cfi_undefined rip");
+	leaf(150);
+}
+
+FRAME static void after_fiber(void)
+{
+	volatile char buffer[50000];
+
+	buffer[0] = 1;
+	leaf(150L * buffer[0]);
+}
+
+static void *run_fiber_then_own_stack(void *memory)
+{
+	await_order();
+	run_fiber(memory, marked_fiber);
+	usleep(300000);
+	after_fiber();
+	await_order();
+	return NULL;
+}
+
+/* The thread's stack and, a few megabytes below it, a fiber's. */
+static void fiber_in_thread(long unused)
+{
+	static char memory[4 << 20] __attribute__((aligned(4096)));
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	(void)unused;
+	madvise(memory, sizeof(memory), MADV_NOHUGEPAGE);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, memory + FIBER_BYTES, sizeof(memory) - FIBER_BYTES);
+	pthread_create(&thread, &attributes, run_fiber_then_own_stack, memory);
+	pthread_join(thread, NULL);
 }
 
 void odd_frames(void (*call)(long ms), long ms);
@@ -219,19 +270,13 @@ static void odd(long ms)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{ "split", split },
-		{ "recurse", recurse },
-		{ "paths", paths },
-		{ "untouched", untouched },
-		{ "sort", sort },
-		{ "signal", interrupted },
-		{ "time", ask_time },
-		{ "read", read_zeros },
-		{ "fiber", fiber },
-		{ "odd", odd },
-		{ "12k", twelve_kilobytes },
-		{ "gaps", gaps },
-		{ 0 },
+		{ "split", split },   { "recurse", recurse },
+		{ "paths", paths },   { "untouched", untouched },
+		{ "sort", sort },     { "signal", interrupted },
+		{ "time", ask_time }, { "read", read_zeros },
+		{ "fiber", fiber },   { "fiber-in-thread", fiber_in_thread },
+		{ "odd", odd },	      { "12k", twelve_kilobytes },
+		{ "gaps", gaps },     { 0 },
 	};
 
 	return play_scene(scenes, argc, argv);
