@@ -8,8 +8,8 @@ import pytest
 
 from harness import (STACKFUSE, assert_share, folded, needs_root, recording, run, stackfuse,
                      started, summary, wait_until)
-from programs import (CHAIN, FLAGS, HOST, TASKS, assert_whole, await_ready, build, build_plugin,
-                      order, record)
+from programs import (CHAIN, FLAGS, HOST, OWN_PIDS, TASKS, assert_whole, await_ready, build,
+                      build_plugin, order, record)
 
 pytestmark = needs_root
 
@@ -74,6 +74,24 @@ def test_program_rewritten_in_place_gets_no_name_from_its_successor():
         build(name, "chain.c", f"-DLEAF=leaf_{name}")
     stacks = record("sh", "-c", "cp a p; ./p 150; sleep 0.2; cp b p; ./p 450")
     assert stacks.weight("leaf_a") <= 190 and 380 <= stacks.weight("leaf_b") <= 540
+
+
+def test_touched_program_keeps_its_names():
+    with started(shutil.copy(CHAIN, "./early"), "wait") as target:
+        await_ready(target)
+        with recording("-p", target.pid):
+            os.utime("early")
+            order(target)
+    assert_whole(folded(), "early", "main", "leaf")
+
+
+def test_program_touched_before_its_first_sample_keeps_its_names():
+    """With -a, a file is opened only when a sample needs it."""
+    shutil.copy(CHAIN, "late")
+    run(*OWN_PIDS, "sh", "-c", 'mkfifo go; ./late wait <>go & sleep 0.5; '
+        '"$0" record -a -F 499 -- sh -c "sleep 0.3; touch late; sleep 0.1; echo >go; sleep 1.5"',
+        STACKFUSE)
+    assert_whole(folded(), "late", "main", "leaf", least=10)
 
 
 def test_library_truncated_while_mapped_harms_nothing():

@@ -7,8 +7,17 @@
 #include <elfutils/libdwelf.h>
 
 enum {
-	MOST_SEGMENTS = 256
+	MOST_SEGMENTS = 256,
+	HEAD_SIZE = 4096,
 };
+
+static uint64_t hash_head(const struct binary *binary)
+{
+	char head[HEAD_SIZE];
+	ssize_t size = pread(binary->fd, head, sizeof(head), 0);
+
+	return size > 0 ? hash_bytes(head, size, 0) : 0;
+}
 
 static void read_build_id(struct binary *binary)
 {
@@ -17,6 +26,8 @@ static void read_build_id(struct binary *binary)
 
 	for (ssize_t i = 0; i < size && i < (ssize_t)sizeof(binary->build_id) / 2; i++)
 		snprintf(binary->build_id + 2 * i, 3, "%02x", id[i]);
+	if (size > 0 && memmem(binary->bytes, MIN(binary->status.st_size, HEAD_SIZE), id, size))
+		binary->head_hash = hash_head(binary);
 }
 
 static bool read_layout(struct binary *binary)
@@ -106,13 +117,16 @@ bool binary_is_intact(struct binary *binary)
 {
 	const struct stat *then = &binary->status;
 	struct stat now;
+	bool touched;
 
 	if (binary->fd < 0)
 		return false;
+	if (fstat(binary->fd, &now) < 0)
+		return !binary->changed;
 	/* Not the ctime, which unlinking and renaming change too. */
-	if (fstat(binary->fd, &now) == 0 &&
-	    (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-	     now.st_mtim.tv_nsec != then->st_mtim.tv_nsec))
+	touched = memcmp(&now.st_mtim, &then->st_mtim, sizeof(now.st_mtim)) != 0;
+	if (now.st_size != then->st_size ||
+	    (touched && (!binary->head_hash || binary->head_hash != hash_head(binary))))
 		binary->changed = true;
 	return !binary->changed;
 }

@@ -27,6 +27,7 @@ struct binary {
 	struct stat status;
 	char build_id[41]; /* in hexadecimal, or empty */
 	uint64_t entry;
+	uint64_t head_hash; /* of its first page if that holds a build ID, or else 0 */
 	ARRAY(struct binary_segment) segments;
 
 	/* Its bytes are no longer those that were mapped, so nothing more is read from it. */

@@ -73,9 +73,12 @@ static bool is_on_device(int fd, const struct stat *status, uint64_t device)
 		(system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC));
 }
 
+/* A time in the future is that of a file server whose clock runs ahead, and tells nothing. */
 static bool is_later(const struct timespec *time, uint64_t wall_ns)
 {
-	return time->tv_sec * NS_PER_SECOND + time->tv_nsec > wall_ns;
+	uint64_t time_ns = time->tv_sec * NS_PER_SECOND + time->tv_nsec;
+
+	return time_ns > wall_ns && time_ns <= clock_read_ns(CLOCK_REALTIME);
 }
 
 /* A deleted file's inode number is soon given to another, but with a new generation. */
@@ -95,9 +98,11 @@ static bool fail(struct search *search)
 }
 
 /* Takes an O_PATH descriptor, so that no device or FIFO is ever really opened. */
-static bool try_candidate(struct search *search, int candidate, bool check_device)
+static bool try_candidate(struct search *search, int candidate, bool by_path)
 {
 	struct mapped_file *file = search->file;
+	/* A file that is still mapped shows the process whatever has been written to it so far. */
+	uint64_t since_ns = MAX(file->mapped_wall_ns, by_path ? 0 : search->location->wall_ns);
 	AUTO_CLOSE int handle = candidate;
 	AUTO_CLOSE int fd = -1;
 	struct stat status;
@@ -106,9 +111,8 @@ static bool try_candidate(struct search *search, int candidate, bool check_devic
 	if (handle < 0 || fstat(handle, &status) < 0)
 		return fail(search);
 	if (!S_ISREG(status.st_mode) || !same_inode(status.st_ino, file->inode) ||
-	    (check_device && !is_on_device(handle, &status, file->device)) ||
-	    (is_later(&status.st_ctim, file->mapped_wall_ns) &&
-	     is_later(&status.st_mtim, file->mapped_wall_ns)))
+	    (by_path && !is_on_device(handle, &status, file->device)) ||
+	    (is_later(&status.st_ctim, since_ns) && is_later(&status.st_mtim, since_ns)))
 		return false;
 	file->binary = binary_cache_find(file->cache, &status);
 	if (!file->binary) {

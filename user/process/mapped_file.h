@@ -17,6 +17,7 @@ struct mapped_file {
 struct file_location {
 	uint32_t pid, parent_pid;
 	uint64_t start, end;
+	uint64_t wall_ns; /* of the event for which the file is wanted */
 };
 
 /* Has one user. `wall_ns` is a time at which it was mapped. */

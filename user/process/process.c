@@ -71,9 +71,10 @@ static void announce(struct process *process, struct mapping *mapping)
 
 struct binary *process_open(struct process *process, struct mapping *mapping)
 {
-	struct file_location location = { process->pid, process->parent_pid, mapping->listed_start,
-					  mapping->listed_end };
 	struct process_context *context = process->context;
+	struct file_location location = { process->pid, process->parent_pid, mapping->listed_start,
+					  mapping->listed_end,
+					  context->time_ns + context->wall_offset_ns };
 	struct mapped_file *file = mapping->file;
 	int result;
 
@@ -223,12 +224,17 @@ void process_sweep(struct process *process, uint64_t sweep)
 
 void process_set_command(struct process *process, const char *arguments, size_t size)
 {
+	const char *mark = size == WIRE_COMMAND_SIZE ? "…" : "";
+
 	while (size && !arguments[size - 1])
 		size--;
 	free(process->command);
-	process->command = size ? calloc(1, size + 1) : NULL;
-	for (size_t i = 0; process->command && i < size; i++)
+	process->command = size ? malloc(size + strlen(mark) + 1) : NULL;
+	if (!process->command)
+		return;
+	for (size_t i = 0; i < size; i++)
 		process->command[i] = (char)(arguments[i] ? arguments[i] : ' ');
+	memcpy(process->command + size, mark, strlen(mark) + 1);
 }
 
 char *process_read_environment(const struct process *process, size_t *size)
