@@ -61,9 +61,9 @@ def started(*command, **options):
 
 
 @contextlib.contextmanager
-def recording(*arguments, wrapper=(), status=0):
+def recording(*arguments, wrapper=(), program=STACKFUSE, status=0):
     """Records running processes for the length of the block. Its `messages` are set afterwards."""
-    with started(*wrapper, STACKFUSE, "record", *arguments) as recorder:
+    with started(*wrapper, program, "record", *arguments) as recorder:
         messages = ""
         while "stackfuse: recording " not in messages:
             line = recorder.stderr.readline()

@@ -1,4 +1,5 @@
 """Where outputs go: names, owners, links, pipes, devices and full disks."""
+import contextlib
 import os
 import shutil
 import socket
@@ -61,6 +62,8 @@ def test_an_input_is_never_overwritten_by_a_report():
 def test_a_replaced_recording_is_kept():
     stackfuse("report", "--focus", "absent", "-o", "stackfuse.db")
     assert (summary()["samples"], summary("stackfuse.db.old")["samples"]) == (0, 3)
+    stackfuse("report", "stackfuse.db.old", "-o", "stackfuse.db", status=1)
+    assert summary("stackfuse.db.old")["samples"] == 3
 
 
 def test_ones_own_link_is_followed_and_a_private_file_stays_private():
@@ -100,11 +103,12 @@ def test_pipes_and_descriptors_are_written_in_place():
     assert Path("log").read_text() == "first\n" + FOLDED
 
 
-def test_a_reader_that_leaves_early_is_no_failure():
+@pytest.mark.parametrize("name", ["folded", "svg", "db"])
+def test_a_reader_that_leaves_early_is_no_failure(name):
     with Recording("large.db") as recording:
         for number in range(3000):
             recording.sample(f"f{number:0100}")
-    assert not shell('"$0" report large.db --format folded | head -1').stderr
+    assert not shell(f'"$0" report large.db --format {name} -o - | head -c1').stderr
 
 
 def test_a_failed_write_keeps_the_old_file_and_the_other_outputs():
@@ -172,6 +176,28 @@ def test_a_live_recording_is_the_callers_and_is_not_replaced(monkeypatch):
         assert "still using" in stackfuse("record", "-p", target.pid, "-d", 1, status=125).stderr
         assert not summary()["complete"]
     assert summary()["complete"] and summary("stackfuse.db.old")["samples"] == 3
+
+
+@needs_root
+def test_of_recorders_started_together_one_takes_the_name_and_nothing_is_lost():
+    with contextlib.ExitStack() as running:
+        recorders = [running.enter_context(started(STACKFUSE, "record", WORKLOADS / "chain", "wait"))
+                     for _ in range(4)]
+        [winner] = [recorder for recorder in recorders if recorder.stdout.readline()]
+        winner.stdin.close()
+        assert sorted(recorder.wait(30) for recorder in recorders) == [0, 125, 125, 125]
+    assert summary()["complete"] and summary("stackfuse.db.old")["samples"] == 3
+
+
+@needs_root
+@pytest.mark.parametrize("action, place", [("rm work/stackfuse.*", "work"), ("mv work b", "b")])
+def test_the_command_may_remove_the_recording_or_rename_its_folder(action, place):
+    os.mkdir("work")
+    stackfuse("record", "-o", "work/stackfuse.db", "-o", "work/a.folded", "sh", "-c",
+              f"$0 150; {action}; $0 150", WORKLOADS / "chain")
+    assert sorted(os.listdir(place)) == ["a.folded", "stackfuse.db"]
+    figures = summary(f"{place}/stackfuse.db")
+    assert figures["complete"] and figures["samples"] > 120
 
 
 @needs_root

@@ -13,7 +13,7 @@ import pytest
 
 from harness import (BUILD, STACKFUSE, folded, needs_root, recording, run, stackfuse, started,
                      summary, wait_until)
-from programs import CHAIN, assert_whole, await_ready, order, query
+from programs import CHAIN, TASKS, assert_whole, await_ready, order, query
 
 pytestmark = needs_root
 NOBODY = 65534
@@ -51,10 +51,11 @@ def test_exit_status_is_the_commands(script, status):
 
 @pytest.mark.parametrize("command, status", [("./absent", 127), ("/etc/passwd", 126)])
 def test_command_that_cannot_run_leaves_the_last_recording(command, status):
-    stackfuse("record", CHAIN, 50)
-    before = Path("stackfuse.db").read_bytes()
+    for _ in range(2):
+        stackfuse("record", CHAIN, 50)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
     assert command in stackfuse("record", "--", command, status=status).stderr
-    assert Path("stackfuse.db").read_bytes() == before
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 @pytest.mark.parametrize("arguments, words", [
@@ -115,6 +116,22 @@ def test_signal_is_passed_on_to_the_command():
         recorder.terminate()
         assert recorder.wait(30) == 128 + signal.SIGTERM
     assert_whole(folded(), "main", "leaf")
+
+
+@pytest.mark.parametrize("name", ["QUIT", "USR1", "USR2"])
+def test_signal_for_the_command_alone_is_passed_on_and_recording_goes_on(name):
+    script = f"trap 'exec {CHAIN} 200' {name}; echo ready; while :; do sleep 0.05; done"
+    with started(STACKFUSE, "record", "--", "sh", "-c", script) as recorder:
+        await_ready(recorder)
+        recorder.send_signal(signal.Signals[f"SIG{name}"])
+        assert recorder.wait(30) == 0
+    assert_whole(folded(), "main", "leaf")
+
+
+def test_process_that_has_ended_is_refused():
+    with started("true") as zombie:
+        os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+        assert "already ended" in stackfuse("record", "-p", zombie.pid, status=125).stderr
 
 
 def test_duration_ends_the_recording_but_not_the_command():
@@ -194,6 +211,38 @@ def test_without_privileges_only_the_collector_goes_through_sudo(open_folder):
     assert result.stdout == f"{NOBODY} kept\n"
     assert {path.stat().st_uid for path in open_folder.glob("stackfuse.*")} == {NOBODY}
     assert_whole(folded(), "main", "leaf")
+
+
+def test_through_sudo_a_thread_id_and_a_picture_alone_work_too(open_folder):
+    wrapper = (*with_sudoers("nobody ALL=(root) NOPASSWD: ALL"), *as_nobody())
+    with started(TASKS, "old") as target:
+        await_ready(target)
+        tid = max(set(map(int, os.listdir(f"/proc/{target.pid}/task"))) - {target.pid})
+        with recording("-p", tid, "-o", "a.folded", wrapper=wrapper, program="./stackfuse"):
+            order(target)
+    assert "tasks;" in Path("a.folded").read_text()
+
+
+def test_through_sudo_the_recording_is_written_with_the_callers_rights(open_folder):
+    """Without CAP_DAC_OVERRIDE root is a stranger there, as it is on NFS."""
+    os.chown(".", NOBODY, NOBODY)
+    wrapper = with_sudoers("nobody ALL=(root) NOPASSWD: ALL")
+    os.chmod(".", 0o755)
+    run(*wrapper, "setpriv", "--bounding-set=-dac_override", *as_nobody(), "./stackfuse", "record",
+        "./chain", 200, start_new_session=True)
+    assert_whole(folded(), "main", "leaf")
+
+
+def test_link_put_in_the_recordings_place_is_not_followed(open_folder):
+    """The sudo here runs between the making of the file and the collector's opening it."""
+    Path("victim").touch()
+    os.chmod("victim", 0o666)
+    os.mkdir("bin")
+    Path("bin/sudo").write_text('#!/bin/sh\nln -sf victim stackfuse.db; exec /usr/bin/sudo "$@"\n')
+    os.chmod("bin/sudo", 0o755)
+    run(*with_sudoers("nobody ALL=(root) NOPASSWD: ALL"), *as_nobody(), "./stackfuse", "record",
+        "true", env={"PATH": f"{open_folder}/bin:/usr/bin"}, status=125, start_new_session=True)
+    assert not Path("victim").read_bytes()
 
 
 def test_refusal_by_sudo_runs_nothing_and_leaves_nothing(open_folder):

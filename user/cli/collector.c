@@ -8,6 +8,7 @@
 #include "cli/installation.h"
 #include "record/recorder.h"
 
+#include <grp.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <pwd.h>
@@ -104,6 +105,7 @@ static int begin(const struct collector_job *job, const char *shim_path, struct 
 		.duration_ns = given->duration_ns,
 		.no_dwarf = given->no_dwarf,
 		.path = job->path,
+		.owner = job->owner,
 		.header = { command, target, system.nodename, system.release, user_name() },
 		.labels = given->labels.items,
 		.label_count = given->labels.count,
@@ -213,6 +215,16 @@ static void receive_variables(int stop_fd)
 	}
 }
 
+/* Takes on the groups of whoever ran sudo, which may be what lets them write their folder. */
+static struct file_user join_caller(void)
+{
+	struct outputs_caller caller = outputs_default_caller();
+
+	if (caller.uid == (uid_t)-1 || initgroups(user_name(), caller.gid) < 0)
+		return (struct file_user){ 0 };
+	return (struct file_user){ caller.uid, caller.gid };
+}
+
 int cli_collector(int argc, char **argv)
 {
 	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ };
@@ -231,7 +243,8 @@ int cli_collector(int argc, char **argv)
 	status = record_options_parse(argc - 4, argv + 4, &options);
 	if (status < 0)
 		collector_run(&(struct collector_job){ &options, argv[1], front_pid, command_pid,
-						       STDIN_FILENO, STDOUT_FILENO });
+						       STDIN_FILENO, STDOUT_FILENO,
+						       join_caller() });
 	record_options_clear(&options);
 	return MAX(status, 0);
 }

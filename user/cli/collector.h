@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cli/record_options.h"
+#include "process/file_user.h"
 
 /* The subcommand that sudo runs: PATH FRONT_PID COMMAND_PID record ARGUMENT... It is not public. */
 #define COLLECTOR_SUBCOMMAND "--collector"
@@ -14,6 +15,7 @@ struct collector_job {
 	const char *path;
 	uint32_t front_pid, command_pid;
 	int stop_fd, report_fd;
+	struct file_user owner; /* of `path` */
 };
 
 enum collector_news {

@@ -8,6 +8,8 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#define OWN_PROC "/proc/self/"
+
 static void *run_here(void *job)
 {
 	collector_run(job);
@@ -50,7 +52,12 @@ static int run_through_sudo(struct collector_link *link)
 	while (given[count])
 		count++;
 	arguments = calloc(ARRAY_SIZE(first) + count + 1, sizeof(char *));
-	if (!arguments || !installation_find_program(program) || !realpath(link->job.path, path))
+	if (!arguments || !installation_find_program(program))
+		return -errno;
+	if (starts_with(link->job.path, OWN_PROC))
+		snprintf(path, sizeof(path), "/proc/%u/%s", link->job.front_pid,
+			 link->job.path + strlen(OWN_PROC));
+	else if (!realpath(link->job.path, path))
 		return -errno;
 	snprintf(front, sizeof(front), "%u", link->job.front_pid);
 	snprintf(command, sizeof(command), "%u", link->job.command_pid);
@@ -78,7 +85,7 @@ int collector_link_start(struct collector_link *link, const struct record_option
 	*link = (struct collector_link){
 		.report_fd = reports[0],
 		.stop_fd = stop[1],
-		.job = { options, path, getpid(), command_pid, stop[0], reports[1] },
+		.job = { options, path, getpid(), command_pid, stop[0], reports[1], { 0 } },
 	};
 	if (!result && needs_sudo()) {
 		result = run_through_sudo(link);

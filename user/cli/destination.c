@@ -1,6 +1,7 @@
 #include "cli/destination.h"
 
 #include "base/text.h"
+#include "cli/database_files.h"
 
 #include <fcntl.h>
 #include <sys/random.h>
@@ -8,7 +9,7 @@
 enum {
 	LINK_LIMIT = 40,
 	READER_WAIT_MS = 10000,
-	LONGEST_SUFFIX = sizeof(".old-journal") - 1,
+	HIDDEN_NAME_SIZE = 32,
 };
 
 struct destination {
@@ -17,22 +18,12 @@ struct destination {
 	gid_t gid;
 	int stream; /* a descriptor to write to, or -1 */
 	int folder;
-	char name[NAME_MAX + 1], draft[32];
+	char name[NAME_MAX + 1], draft[HIDDEN_NAME_SIZE];
 	struct stat status; /* of what is there; zero if nothing is */
 	bool retired;
+	char older[HIDDEN_NAME_SIZE]; /* the former ".old", while that may have to be put back */
+	int recording;		      /* the file that the recorder writes, or -1 */
 };
-
-struct name {
-	char text[NAME_MAX + LONGEST_SUFFIX + 1];
-};
-
-static struct name suffixed(const char *name, const char *suffix)
-{
-	struct name result;
-
-	snprintf(result.text, sizeof(result.text), "%s%s", name, suffix);
-	return result;
-}
 
 static int fail(const struct destination *destination, int code, struct error *error)
 {
@@ -115,16 +106,21 @@ static int resolve(struct destination *destination, struct error *error)
 	return result ? fail(destination, result, error) : 0;
 }
 
-static int open_draft(struct destination *destination)
+static void choose_hidden_name(char name[HIDDEN_NAME_SIZE])
 {
 	uint64_t random = getpid();
-	int fd;
 
 	if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
-		random ^= (uintptr_t)destination << 16;
-	snprintf(destination->draft, sizeof(destination->draft), ".stackfuse-%016lx", random);
-	fd = openat(destination->folder, destination->draft,
-		    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		random ^= (uintptr_t)name << 16;
+	snprintf(name, HIDDEN_NAME_SIZE, ".stackfuse-%016lx", random);
+}
+
+static int open_draft(struct destination *destination)
+{
+	int fd;
+
+	choose_hidden_name(destination->draft);
+	fd = openat(destination->folder, destination->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
 		    destination->status.st_mode ? destination->status.st_mode & 0666 : 0666);
 	if (fd < 0) {
 		*destination->draft = '\0';
@@ -135,14 +131,11 @@ static int open_draft(struct destination *destination)
 	return fd;
 }
 
-static void remove_draft(struct destination *destination)
+static void remove_hidden(const struct destination *destination, char *name)
 {
-	if (*destination->draft) {
-		unlinkat(destination->folder, destination->draft, 0);
-		unlinkat(destination->folder, suffixed(destination->draft, "-wal").text, 0);
-		unlinkat(destination->folder, suffixed(destination->draft, "-shm").text, 0);
-	}
-	*destination->draft = '\0';
+	if (*name)
+		database_files_remove(destination->folder, name);
+	*name = '\0';
 }
 
 static int check_place(struct destination *destination)
@@ -166,7 +159,7 @@ static int check_place(struct destination *destination)
 	}
 	fd = open_draft(destination);
 	result = fd < 0 ? fd : write(fd, "", 1) < 0 ? -errno : 0;
-	remove_draft(destination);
+	remove_hidden(destination, destination->draft);
 	return result;
 }
 
@@ -195,9 +188,12 @@ int destination_new(const char *path, uid_t uid, gid_t gid, struct destination *
 
 	if (!destination)
 		return error_no_memory(error);
-	*destination = (struct destination){
-		.path = strdup(path), .uid = uid, .gid = gid, .stream = -1, .folder = -1
-	};
+	*destination = (struct destination){ .path = strdup(path),
+					     .uid = uid,
+					     .gid = gid,
+					     .stream = -1,
+					     .folder = -1,
+					     .recording = -1 };
 	failure = destination->path ? check(destination, error) : error_no_memory(error);
 	if (failure) {
 		destination_free(destination);
@@ -212,7 +208,9 @@ void destination_free(struct destination *destination)
 {
 	if (!destination)
 		return;
-	remove_draft(destination);
+	remove_hidden(destination, destination->draft);
+	destination_confirm(destination);
+	cleanup_close(&destination->recording);
 	cleanup_close(&destination->stream);
 	cleanup_close(&destination->folder);
 	free(destination->path);
@@ -251,6 +249,16 @@ bool destination_equals(const struct destination *a, const struct destination *b
 bool destination_holds(const struct destination *destination, const struct stat *file)
 {
 	return S_ISREG(destination->status.st_mode) && is_same_file(&destination->status, file);
+}
+
+bool destination_holds_as_old(const struct destination *destination, const struct stat *file)
+{
+	struct stat old;
+
+	return destination->status.st_size &&
+	       fstatat(destination->folder, database_name_with(destination->name, ".old").text,
+		       &old, 0) == 0 &&
+	       is_same_file(&old, file);
 }
 
 /* A plain open would wait for a reader for ever, and `record` blocks the signals that end it. */
@@ -315,29 +323,23 @@ int destination_commit(struct destination *destination, struct error *error)
 
 char *destination_path(const struct destination *destination)
 {
-	char link[32], folder[PATH_MAX] = "", *path;
 	const char *name = *destination->draft ? destination->draft : destination->name;
+	char folder[PATH_MAX], *path;
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", destination->folder);
+	snprintf(folder, sizeof(folder), "/proc/self/fd/%d", destination->folder);
 	/* Without /proc, the folder is found again by the name that was given. */
-	if (readlink(link, folder, sizeof(folder) - 1) < 0)
+	if (access(folder, F_OK) < 0)
 		snprintf(folder, sizeof(folder), "%.*s.",
 			 (int)(path_name(destination->path) - destination->path),
 			 destination->path);
-	return asprintf(&path, "%s/%s", strcmp(folder, "/") ? folder : "", name) < 0 ? NULL : path;
+	return asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path;
 }
 
 int destination_check_idle(const struct destination *destination, struct error *error)
 {
-	/* A recorder's connection holds a lock on the log's index for as long as it is open. */
-	AUTO_CLOSE int fd = openat(destination->folder, suffixed(destination->name, "-shm").text,
-				   O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-	struct flock lock = { .l_type = F_WRLCK };
-
-	if (strlen(destination->name) + LONGEST_SUFFIX > NAME_MAX)
+	if (strlen(destination->name) + DATABASE_LONGEST_SUFFIX > NAME_MAX)
 		return fail(destination, -ENAMETOOLONG, error);
-	if (fd < 0 || !destination->status.st_mode || fcntl(fd, F_GETLK, &lock) < 0 ||
-	    lock.l_type == F_UNLCK)
+	if (!database_files_are_in_use(destination->folder, destination->name))
 		return 0;
 	return error_set(error, -EBUSY,
 			 "cannot write %s: another process is still using that recording.\n"
@@ -345,48 +347,69 @@ int destination_check_idle(const struct destination *destination, struct error *
 			 destination->path);
 }
 
-/* A log left behind would be taken for that of the next database with the same name. */
-static int move_database(int folder, const char *from, const char *to)
+static int retire(struct destination *destination, struct error *error)
 {
-	int result = renameat(folder, from, folder, to) < 0 ? -errno : 0;
-
-	if (result && result != -ENOENT)
-		return result;
-	if (!result) {
-		unlinkat(folder, suffixed(to, "-wal").text, 0);
-		unlinkat(folder, suffixed(to, "-shm").text, 0);
-		renameat(folder, suffixed(from, "-wal").text, folder, suffixed(to, "-wal").text);
-	}
-	unlinkat(folder, suffixed(from, "-wal").text, 0);
-	unlinkat(folder, suffixed(from, "-shm").text, 0);
-	unlinkat(folder, suffixed(from, "-journal").text, 0);
-	return result;
-}
-
-int destination_retire(struct destination *destination, struct error *error)
-{
+	struct database_name old = database_name_with(destination->name, ".old");
+	struct stat status;
 	int result;
 
 	/* An empty file, such as mktemp makes, holds nothing to keep. */
-	if (destination->status.st_mode && !destination->status.st_size)
-		unlinkat(destination->folder, destination->name, 0);
-	result = move_database(destination->folder, destination->name,
-			       suffixed(destination->name, ".old").text);
-	destination->retired = !result;
-	if (!result || result == -ENOENT)
+	if (fstatat(destination->folder, destination->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    !status.st_size) {
+		database_files_remove(destination->folder, destination->name);
 		return 0;
+	}
+	choose_hidden_name(destination->older);
+	database_files_move(destination->folder, old.text, destination->older);
+	result = database_files_move(destination->folder, destination->name, old.text);
+	destination->retired = !result;
+	if (!result)
+		return 0;
+	database_files_move(destination->folder, destination->older, old.text);
 	return error_system(error, result, "cannot keep %s as %s.old", destination->path,
 			    destination->path);
 }
 
+int destination_commit_database(struct destination *destination, struct error *error)
+{
+	AUTO_CLOSE int lock = database_files_lock_folder(destination->folder);
+
+	return destination_check_idle(destination, error)
+		       ?: retire(destination, error) ?: destination_commit(destination, error);
+}
+
+int destination_begin_recording(struct destination *destination, struct error *error)
+{
+	destination->recording = open_draft(destination);
+	if (destination->recording < 0)
+		return fail(destination, destination->recording, error);
+	database_files_claim(destination->recording);
+	return destination_commit_database(destination, error);
+}
+
+int destination_displaced_recording(const struct destination *destination)
+{
+	struct stat ours, there;
+
+	if (fstat(destination->recording, &ours) == 0 &&
+	    fstatat(destination->folder, destination->name, &there, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    is_same_file(&ours, &there))
+		return -1;
+	return destination->recording;
+}
+
+void destination_confirm(struct destination *destination)
+{
+	remove_hidden(destination, destination->older);
+}
+
 void destination_restore(struct destination *destination)
 {
+	struct database_name old = database_name_with(destination->name, ".old");
+
+	database_files_remove(destination->folder, destination->name);
 	if (destination->retired) {
-		move_database(destination->folder, suffixed(destination->name, ".old").text,
-			      destination->name);
-		return;
+		database_files_move(destination->folder, old.text, destination->name);
+		database_files_move(destination->folder, destination->older, old.text);
 	}
-	unlinkat(destination->folder, destination->name, 0);
-	unlinkat(destination->folder, suffixed(destination->name, "-wal").text, 0);
-	unlinkat(destination->folder, suffixed(destination->name, "-shm").text, 0);
 }

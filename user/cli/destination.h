@@ -29,6 +29,7 @@ bool destination_is_file(const struct destination *destination);
 bool destination_is_terminal(const struct destination *destination);
 bool destination_equals(const struct destination *a, const struct destination *b);
 bool destination_holds(const struct destination *destination, const struct stat *file);
+bool destination_holds_as_old(const struct destination *destination, const struct stat *file);
 
 /* Opens a draft, or the stream itself. Finish with destination_close. */
 int destination_open(struct destination *destination, FILE **out, struct error *error);
@@ -37,12 +38,22 @@ int destination_open(struct destination *destination, FILE **out, struct error *
 int destination_close(struct destination *destination, FILE *out, struct error *error);
 int destination_commit(struct destination *destination, struct error *error);
 
-/* The absolute path of a file's draft, or after the commit of the file, for the caller to free. */
+/* A path to the draft, or after the commit to the file, through the held folder. Free it. */
 char *destination_path(const struct destination *destination);
 
 /* Refuses a database that another recorder is writing. */
 int destination_check_idle(const struct destination *destination, struct error *error);
 
-/* Moves a database and its log to ".old"; and undoes that, removing what took their place. */
-int destination_retire(struct destination *destination, struct error *error);
+/* Commits a draft that is a database, and keeps the one that it replaces as ".old". */
+int destination_commit_database(struct destination *destination, struct error *error);
+
+/*
+ * Commits an empty file for the recorder to fill. Then either confirm that, which drops the former
+ * ".old", or restore both earlier recordings.
+ */
+int destination_begin_recording(struct destination *destination, struct error *error);
+void destination_confirm(struct destination *destination);
 void destination_restore(struct destination *destination);
+
+/* The recorder's file if it has been removed or replaced since, or else -1. Do not close it. */
+int destination_displaced_recording(const struct destination *destination);

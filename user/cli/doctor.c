@@ -165,6 +165,9 @@ static void check_process(bool *broken, uint32_t pid)
 	} else if (table &&
 		   (process = process_table_get(table, &(struct wire_task){ .pid = thread.pid }))) {
 		process_read_maps(process, true);
+		if (!process->space.mappings.count && !process->context->open_failure)
+			tell(broken, LIMITED,
+			     "PID %u has no program: it has ended, or is a kernel thread.", pid);
 		if (process->context->open_failure)
 			tell(broken, BROKEN,
 			     "cannot read all the files of PID %u: %s.\nRun as root.", pid,
@@ -178,7 +181,7 @@ static void print_help(void)
 {
 	puts("Usage: stackfuse doctor [-p PID]\n\n"
 	     "Says what works on this machine, and how to mend the rest. It samples nothing.\n"
-	     "The exit status is 1 if recording would fail.\n\n"
+	     "The exit status is 1 if this user cannot record without sudo.\n\n"
 	     "  -p, --pid PID    also check a process: its files, their unwind data, the GPU "
 	     "shim\n\n"
 	     "Examples:\n"

@@ -2,6 +2,7 @@
 #include "cli/output_options.h"
 
 #include "cli/cli.h"
+#include "cli/database_files.h"
 #include "formats/compress.h"
 #include "formats/words.h"
 #include "gpu/attribution.h"
@@ -10,6 +11,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/sendfile.h>
 
 static int make_temporary(char **folder, char **path, struct error *error)
 {
@@ -27,11 +29,15 @@ static int make_temporary(char **folder, char **path, struct error *error)
 				 "cannot make a temporary folder in %s: %s.\n"
 				 "Set TMPDIR, or keep the recording with -o FILE.db.",
 				 base, strerror(errno));
-	if (asprintf(path, "%s/stackfuse.db", *folder) >= 0)
+	if (asprintf(path, "%s/stackfuse.db", *folder) < 0)
+		*path = NULL;
+	if (*path && mknod(*path, S_IFREG | 0666, 0) == 0)
 		return 0;
+	error_system(error, -errno, "cannot make a file in %s", *folder);
+	free(*path);
 	*path = NULL;
 	rmdir(*folder);
-	return error_no_memory(error);
+	return -EIO;
 }
 
 static const char *const temporary_files[] = { "stackfuse.db", "stackfuse.db-wal",
@@ -41,8 +47,7 @@ static void remove_temporary(const char *folder)
 {
 	AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-	for (size_t i = 0; i < ARRAY_SIZE(temporary_files); i++)
-		unlinkat(fd, temporary_files[i], 0);
+	database_files_remove(fd, temporary_files[0]);
 	rmdir(folder);
 }
 
@@ -86,9 +91,7 @@ int outputs_begin_recording(struct outputs *outputs, const char **path, struct e
 		return result;
 	}
 	/* SQLite gives its -wal and -shm files the owner of this one. */
-	result = make_empty_draft(destination, error);
-	result = result ?: destination_retire(destination, error);
-	result = result ?: destination_commit(destination, error);
+	result = destination_begin_recording(destination, error);
 	if (result)
 		return result;
 	*path = outputs->recording = destination_path(destination);
@@ -96,6 +99,12 @@ int outputs_begin_recording(struct outputs *outputs, const char **path, struct e
 		return 0;
 	destination_restore(destination);
 	return error_no_memory(error);
+}
+
+void outputs_confirm_recording(struct outputs *outputs)
+{
+	if (outputs->live)
+		destination_confirm(outputs->live->destination);
 }
 
 void outputs_abandon_recording(struct outputs *outputs)
@@ -124,12 +133,15 @@ static int stream_database(const struct report *report, FILE *out, struct error 
 {
 	AUTO_FREE char *folder = NULL;
 	AUTO_FREE char *path = NULL;
-	int result = make_temporary(&folder, &path, error);
+	int result = make_temporary(&folder, &path, error), cause;
 
 	if (!path)
 		return result;
 	result = format_database(report->profile, path, error) ?: send_file(path, out, error);
+	/* It says why `out` failed, if it did. */
+	cause = errno;
 	remove_temporary(folder);
+	errno = cause;
 	return result;
 }
 
@@ -155,6 +167,7 @@ static int write_database(const struct report *report, struct output *output, st
 {
 	AUTO_FREE char *path = NULL;
 	int result = make_empty_draft(output->destination, error);
+	char real_path[PATH_MAX];
 
 	if (result)
 		return result;
@@ -163,9 +176,10 @@ static int write_database(const struct report *report, struct output *output, st
 		return error_no_memory(error);
 	result = format_database(report->profile, path, error);
 	if (result)
-		rename_in_message(error, path, destination_name(output->destination));
+		rename_in_message(error, realpath(path, real_path) ?: path,
+				  destination_name(output->destination));
 	output->size = size_of(path);
-	return result ?: destination_retire(output->destination, error);
+	return result ?: destination_commit_database(output->destination, error);
 }
 
 static int write_stream(const struct report *report, struct output *output, struct error *error)
@@ -181,7 +195,8 @@ static int write_stream(const struct report *report, struct output *output, stru
 		       : error_no_memory(error);
 	if (plain && plain != out)
 		fclose(plain);
-	output->size = MAX(ftello(out), 0);
+	if (destination_is_file(output->destination) && !ferror(out))
+		output->size = MAX(ftello(out), 0);
 	closing = destination_close(output->destination, out, result ? &later : error);
 	return result ?: closing;
 }
@@ -301,7 +316,8 @@ static bool overwrites_input(const struct outputs *outputs, const char *path)
 	for (size_t i = 0; i < outputs->files.count; i++) {
 		const struct output *output = &outputs->files.items[i];
 
-		if (output->format->write && destination_holds(output->destination, &status)) {
+		if ((output->format->write ? destination_holds : destination_holds_as_old)(
+			    output->destination, &status)) {
 			cli_say("%s is a recording to read; %s will not be written over it.", path,
 				output->format->name);
 			return true;
@@ -333,11 +349,45 @@ bool outputs_write(struct outputs *outputs, char *const *paths, size_t count)
 	return done;
 }
 
+/* The command may clean up its folder. The recording is then written anew, from a copy. */
+static int rescue_recording(struct outputs *outputs, int fd, struct error *error)
+{
+	AUTO_CLOSE int copy = -1;
+	ssize_t sent = 1;
+	int result;
+
+	cli_say("%s was removed or replaced while it was being recorded.",
+		destination_name(outputs->live->destination));
+	outputs->live = NULL;
+	free(outputs->recording);
+	outputs->recording = NULL;
+	result = make_temporary(&outputs->temporary_folder, &outputs->recording, error);
+	if (!outputs->recording)
+		return result;
+	copy = open(outputs->recording, O_WRONLY | O_CLOEXEC);
+	while (copy >= 0 && sent > 0)
+		sent = sendfile(copy, fd, NULL, 1 << 30);
+	return sent ? error_system(error, -errno, "cannot write %s", outputs->recording) : 0;
+}
+
 bool outputs_finish_recording(struct outputs *outputs)
 {
+	int displaced =
+		outputs->live ? destination_displaced_recording(outputs->live->destination) : -1;
+	struct error error;
 	bool done;
 
+	if (displaced >= 0 && rescue_recording(outputs, displaced, &error)) {
+		cli_say("%s", error.message);
+		return false;
+	}
 	if (outputs->live) {
+		char *readable = realpath(outputs->recording, NULL);
+
+		if (readable) {
+			free(outputs->recording);
+			outputs->recording = readable;
+		}
 		outputs->live->size = size_of(outputs->recording);
 		outputs->live->written = outputs->live->size;
 	}

@@ -99,6 +99,9 @@ int outputs_prepare(struct outputs *outputs, const struct outputs_caller *caller
  */
 int outputs_begin_recording(struct outputs *outputs, const char **path, struct error *error);
 
+/* The recording has started, so the one before the last is dropped. */
+void outputs_confirm_recording(struct outputs *outputs);
+
 /* For a recording that never started: removes its file, and puts the earlier one back. */
 void outputs_abandon_recording(struct outputs *outputs);
 

@@ -25,13 +25,8 @@ static int open_targets(struct run *run, struct error *error)
 	struct id_list *pids = &run->options.pids;
 
 	for (size_t i = 0; i < pids->ids.count; i++) {
-		struct procfs_thread thread;
-		int fd;
+		int fd = (int)syscall(SYS_pidfd_open, pids->ids.items[i], 0);
 
-		/* People copy thread IDs from top. */
-		if (procfs_read_thread(pids->ids.items[i], &thread))
-			pids->ids.items[i] = thread.pid;
-		fd = (int)syscall(SYS_pidfd_open, pids->ids.items[i], 0);
 		if (fd < 0 && errno == ESRCH)
 			return error_set(error, -ESRCH, "there is no process with PID %u.",
 					 pids->ids.items[i]);
@@ -42,6 +37,9 @@ static int open_targets(struct run *run, struct error *error)
 			close(fd);
 			return error_no_memory(error);
 		}
+		if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) > 0)
+			return error_set(error, -ESRCH, "PID %u has already ended.",
+					 pids->ids.items[i]);
 	}
 	return 0;
 }
@@ -55,6 +53,9 @@ static int catch_signals(struct run *run, struct error *error)
 	sigemptyset(&set);
 	sigaddset(&set, SIGINT);
 	sigaddset(&set, SIGTERM);
+	sigaddset(&set, SIGQUIT);
+	sigaddset(&set, SIGUSR1);
+	sigaddset(&set, SIGUSR2);
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
 		sigaddset(&set, SIGHUP);
 	sigprocmask(SIG_BLOCK, &set, NULL);
@@ -65,16 +66,21 @@ static int catch_signals(struct run *run, struct error *error)
 	return run->signals < 0 ? error_system(error, -errno, "cannot catch signals") : 0;
 }
 
-/* The terminal sends its signals to the command as well. */
-static void pass_signal_on(const struct run *run)
+/*
+ * False for a signal that is the command's business alone, such as a JVM's request for a thread
+ * dump or a scheduler's for a checkpoint. The terminal sends its signals to the command itself.
+ */
+static bool pass_signal_on(const struct run *run)
 {
 	struct signalfd_siginfo caught;
 
 	if (read(run->signals, &caught, sizeof(caught)) != sizeof(caught) || !run->command.pid)
-		return;
+		return true;
 	if (caught.ssi_code != SI_KERNEL || getpgid(run->command.pid) != getpgrp() ||
 	    (caught.ssi_signo == SIGHUP && getsid(0) == getpid()))
 		kill(run->command.pid, (int)caught.ssi_signo);
+	return !run->began || caught.ssi_signo == SIGINT || caught.ssi_signo == SIGTERM ||
+	       caught.ssi_signo == SIGHUP;
 }
 
 static void clear_progress(struct run *run)
@@ -113,6 +119,8 @@ static void begin(struct run *run, const char *what)
 	run->began = !options->command ||
 		     (!run->stopping &&
 		      command_release(&run->command, options->command[0], &error) == 0);
+	if (run->began)
+		outputs_confirm_recording(options->outputs);
 	if (run->began || run->stopping)
 		return;
 	cli_say("%s", error.message);
@@ -150,8 +158,8 @@ static void follow_recording(struct run *run)
 
 		poll(fds, ARRAY_SIZE(fds), -1);
 		if (fds[1].revents) {
-			pass_signal_on(run);
-			stop(run);
+			if (pass_signal_on(run))
+				stop(run);
 		} else if (fds[0].revents) {
 			if (!take_report(run))
 				return;

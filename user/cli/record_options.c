@@ -90,6 +90,7 @@ static int parse_pids(struct record_options *options, const char *value, struct 
 {
 	AUTO_FREE char *copy = strdup(value);
 	char *rest = copy;
+	struct procfs_thread thread;
 	uint64_t pid;
 
 	if (!copy)
@@ -99,6 +100,9 @@ static int parse_pids(struct record_options *options, const char *value, struct 
 			continue;
 		if (!text_to_number(word, 1, INT32_MAX, &pid))
 			return wrong_value(error, "-p", value, "process IDs, such as 12 or 12,34");
+		/* People copy thread IDs from top. */
+		if (procfs_read_thread(pid, &thread))
+			pid = thread.pid;
 		if (!array_push(&options->pids.ids, pid))
 			return error_no_memory(error);
 	}

@@ -3,7 +3,10 @@
 #include "base/text.h"
 #include "profile/schema.h"
 
+#include <pthread.h>
 #include <stdarg.h>
+
+#define LITERAL_VFS "stackfuse-literal"
 
 static void fail(struct store *store, int result)
 {
@@ -43,12 +46,34 @@ void store_fail_no_memory(struct store *store)
 		store->failure = error_no_memory(&store->error);
 }
 
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *full)
+{
+	(void)vfs;
+	return snprintf(full, size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/*
+ * SQLite resolves a path's links first, and then opens it with O_NOFOLLOW. Without the first step,
+ * a folder named through /proc/PID/fd stays that folder, and a link in the file's place is refused.
+ */
+static void register_literal_vfs(void)
+{
+	static sqlite3_vfs vfs;
+
+	vfs = *sqlite3_vfs_find(NULL);
+	vfs.zName = LITERAL_VFS;
+	vfs.xFullPathname = keep_path;
+	sqlite3_vfs_register(&vfs, false);
+}
+
 void store_open(struct store *store, const char *path)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
 	AUTO_FREE char *name = NULL;
 
-	store->path = strdup(path);
+	pthread_once(&once, register_literal_vfs);
+	store->path = realpath(path, NULL) ?: strdup(path);
 	store->text = malloc(SCHEMA_TEXT_LIMIT + 1);
 	/* SQLite gives names such as ":memory:" and "file:x" meanings of its own. */
 	if (asprintf(&name, "%s%s", *path == '/' ? "" : "./", path) < 0)
@@ -60,7 +85,7 @@ void store_open(struct store *store, const char *path)
 	/* In a folder such as /tmp, even root may not open another user's file with O_CREAT. */
 	if (access(path, F_OK) != 0)
 		flags |= SQLITE_OPEN_CREATE;
-	check(store, sqlite3_open_v2(name, &store->database, flags, NULL));
+	check(store, sqlite3_open_v2(name, &store->database, flags, LITERAL_VFS));
 	/*
 	 * The log must survive a kill, not a power cut, and an fsync can stall for seconds on a
 	 * busy disk. Leaving the default journal first saves making a file for it.
@@ -186,7 +211,9 @@ union store_cell *store_append(struct store *store, struct store_batch *batch)
 void store_leave_one_file(struct store *store)
 {
 	for (int tries = 0; tries < 20 && !store->failure; tries++) {
-		int result = sqlite3_exec(store->database, "PRAGMA journal_mode = DELETE", NULL,
+		/* It leaves the same file as DELETE does, and works if the file has lost its name.
+		 */
+		int result = sqlite3_exec(store->database, "PRAGMA journal_mode = MEMORY", NULL,
 					  NULL, NULL);
 
 		if (result != SQLITE_BUSY) {

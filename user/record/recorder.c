@@ -25,6 +25,7 @@ enum {
 struct recorder {
 	struct capture *capture;
 	struct profile_writer *writer;
+	struct file_user owner;
 	struct storage *storage;
 	struct outbox outbox;
 	struct gpu_watch *gpu;
@@ -46,7 +47,10 @@ static int open_recording(struct recorder *recorder, const struct recorder_optio
 	header.cpus = capture_cpu_count(recorder->capture);
 	header.start_ns = capture_now_ns(recorder->capture);
 	header.wall_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - header.start_ns);
+	recorder->owner = options->owner;
+	file_user_enter(recorder->owner);
 	result = profile_writer_new(options->path, &header, &recorder->writer, error);
+	file_user_leave(recorder->owner);
 	for (size_t i = 0; !result && i < options->label_count; i++) {
 		const char *equals = strchr(options->labels[i], '=');
 		AUTO_FREE char *key = strndup(options->labels[i], equals - options->labels[i]);
@@ -289,8 +293,10 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	recorder->outbox.time_ns = recorder->end_ns;
 	commit(recorder);
 	stop_stages(recorder);
+	file_user_enter(recorder->owner);
 	result = profile_writer_finish(recorder->writer, recorder->end_ns, error);
 	profile_writer_free(recorder->writer);
+	file_user_leave(recorder->owner);
 	recorder->writer = NULL;
 	return result;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "process/file_user.h"
 #include "profile/writer.h"
 #include "record/tracker.h"
 
@@ -20,6 +21,7 @@ struct recorder_options {
 	bool no_dwarf;
 
 	const char *path;
+	struct file_user owner;	      /* as whom it is opened */
 	struct profile_header header; /* the texts; the recorder adds the rest */
 	char *const *labels;	      /* each KEY=VALUE */
 	size_t label_count;
