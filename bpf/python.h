@@ -18,52 +18,88 @@ static __always_inline __s32 instruction_offset(const struct python_walk *walk, 
 	return position - walk->code.address - walk->layout.code_bytecode;
 }
 
+/* Returns whether the walk goes on after all. */
 static __always_inline int end_walk(struct python_walk *walk, enum wire_python_end end)
 {
+	if (walk->outer_frame && end != WIRE_PYTHON_TOO_DEEP) {
+		walk->frame = fall_back(walk);
+		return true;
+	}
 	walk->stack.end = end;
 	return false;
+}
+
+static __always_inline void add_frame(struct python_walk *walk, struct wire_python_frame frame)
+{
+	walk->stack.frames[walk->stack.count++ % WIRE_PYTHON_FRAMES] = frame;
+}
+
+/* Notes that an evaluation began with the last frame. False if it has no frame of its own. */
+static __always_inline bool mark_entry(struct python_walk *walk, __u64 address)
+{
+	struct wire_python_frame *last =
+		&walk->stack.frames[(walk->stack.count - 1) % WIRE_PYTHON_FRAMES];
+
+	if (!walk->stack.count || last->entry)
+		return false;
+	last->entry = address | 1;
+	return true;
+}
+
+/* The walk's head holds a frame that runs code. False if it does not. */
+__noinline int python_add_frame(struct python_walk *walk)
+{
+	struct wire_python_frame frame;
+	__u64 code, position;
+	__u32 copy;
+
+	if (!walk)
+		return false;
+	code = HEAD(__u64, walk, frame_code) & ~(__u64)PYTHON_REFERENCE_FLAGS;
+	position = HEAD(__u64, walk, frame_instruction);
+	copy = walk->layout.frame_copy ? HEAD(__u32, walk, frame_copy) : 0;
+	frame.entry =
+		walk->layout.minor == 11 ? HEAD(__u8, walk, frame_mark) : walk->layout.minor < 11;
+	if (!code || (code != walk->code.address && !python_see_code(walk, code)))
+		return false;
+	frame.code = walk->code.key;
+	frame.instruction = instruction_offset(walk, position, copy);
+	add_frame(walk, frame);
+	return true;
 }
 
 /* Reads one frame. False once the walk has ended. */
 __noinline int python_frame_step(struct python_walk *walk)
 {
-	__u64 address, code, position, count;
-	struct wire_python_frame *frame;
-	__u32 copy;
-	__u8 mark;
+	__u64 address;
+	__u32 count;
 
 	if (!walk)
 		return false;
 	address = walk->frame;
+	count = walk->stack.count;
 	if (!address)
 		return end_walk(walk, WIRE_PYTHON_WHOLE);
-	if (!read_head(walk, address, walk->layout.frame_size))
+	if (address == walk->landmark || !read_head(walk, address, walk->layout.frame_size))
 		return end_walk(walk, WIRE_PYTHON_UNREADABLE);
+	if (!(count & (count - 1)))
+		walk->landmark = address;
+	if (address == walk->outer_frame) {
+		walk->outer_frame = 0;
+		mark_entry(walk, walk->stack.cframe);
+	}
 	walk->frame = HEAD(__u64, walk, frame_previous);
-	mark = walk->layout.frame_mark ? HEAD(__u8, walk, frame_mark) : true;
-	count = walk->stack.count;
-	if (walk->layout.minor >= 12 && mark >= PYTHON_FIRST_ENTRY_OWNER) {
-		frame = &walk->stack.frames[(count - 1) % WIRE_PYTHON_FRAMES];
-		if (count && !frame->entry)
-			frame->entry = address | 1;
+	if (walk->layout.minor >= 12 && HEAD(__u8, walk, frame_mark) >= PYTHON_FIRST_ENTRY_OWNER) {
+		/* An evaluation frees its last frame, and what that held, with none left to show.
+		 */
+		if (!mark_entry(walk, address) && count < WIRE_PYTHON_FRAMES &&
+		    (walk->frame || !walk->layout.state_base))
+			add_frame(walk, (struct wire_python_frame){ .entry = address | 1 });
 		return true;
 	}
 	if (count >= WIRE_PYTHON_FRAMES)
 		return end_walk(walk, WIRE_PYTHON_TOO_DEEP);
-
-	code = HEAD(__u64, walk, frame_code) & ~(__u64)PYTHON_REFERENCE_FLAGS;
-	position = HEAD(__u64, walk, frame_instruction);
-	copy = walk->layout.frame_copy ? HEAD(__u32, walk, frame_copy) : 0;
-	if (!code || (code != walk->code.address && !python_see_code(walk, code)))
-		return end_walk(walk, WIRE_PYTHON_UNREADABLE);
-	/* Linux 6.1 forgets the bound across the call. */
-	barrier_var(count);
-	frame = &walk->stack.frames[count % WIRE_PYTHON_FRAMES];
-	frame->code = walk->code.key;
-	frame->instruction = instruction_offset(walk, position, copy);
-	frame->entry = walk->layout.minor <= 11 && mark;
-	walk->stack.count = count + 1;
-	return true;
+	return python_add_frame(walk) || end_walk(walk, WIRE_PYTHON_UNREADABLE);
 }
 
 __noinline int python_frame_steps(struct python_walk *walk)
@@ -83,7 +119,7 @@ __noinline int python_send_frames(struct python_walk *walk)
 
 	if (!walk)
 		return false;
-	walk->stack.count = walk->code.address = walk->code.file = 0;
+	walk->stack.count = walk->landmark = walk->code.address = walk->code.file = 0;
 	walk->stack.end = WIRE_PYTHON_TOO_DEEP;
 #pragma clang loop unroll(disable)
 	while (rounds < PYTHON_FRAME_STEPS && python_frame_steps(walk))

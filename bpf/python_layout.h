@@ -26,11 +26,12 @@ struct python_layout {
 	__u16 runtime_interpreters, interpreter_next, interpreter_states;
 	__u16 state_size; /* enough for the fields below */
 	__u16 state_next;
-	__u16 state_id;	    /* higher for each new state; the newest is first in the list */
-	__u16 state_base;   /* from 3.15, what `state_frame` holds when there is no frame */
-	__u16 state_thread; /* what pthread_self returns there */
-	__u16 state_frame;  /* in 3.11 and 3.12 it leads to a record that has the frame... */
-	__u16 cframe_frame; /* ...here */
+	__u16 state_id;	       /* higher for each new state; the newest is first in the list */
+	__u16 state_base;      /* from 3.15, what `state_frame` holds when there is no frame */
+	__u16 state_thread;    /* what pthread_self returns there */
+	__u16 state_frame;     /* in 3.11 and 3.12 it leads to a record that has the frame... */
+	__u16 cframe_frame;    /* ...here */
+	__u16 cframe_previous; /* the record of the next evaluation out */
 
 	__u16 frame_size; /* enough for the fields below */
 	__u16 frame_previous, frame_code;

@@ -12,6 +12,19 @@
 /* Until then, a thread may not have put its name on the state that its creator made for it. */
 #define PYTHON_YOUNG_THREAD_NS 1000000000
 
+/*
+ * An evaluation makes its record current before it has filled it in. Its frames then fail to lead
+ * to those of the next one out, and this returns the first of those to start from instead.
+ */
+static __always_inline __u64 fall_back(struct python_walk *walk)
+{
+	__u64 frame = walk->outer_frame;
+
+	walk->stack.cframe = walk->outer_cframe;
+	walk->stack.count = walk->outer_frame = walk->landmark = 0;
+	return frame;
+}
+
 /* The walk's head holds a state. Sets the walk's frame, if the state is this thread's. */
 __noinline int python_take_state(struct python_walk *walk)
 {
@@ -21,8 +34,18 @@ __noinline int python_take_state(struct python_walk *walk)
 		return false;
 	frame = HEAD(__u64, walk, state_frame);
 	walk->stack.cframe = frame;
-	if (walk->layout.minor == 11 || walk->layout.minor == 12)
-		frame = read_word(frame + walk->layout.cframe_frame);
+	walk->outer_frame = 0;
+	if (walk->layout.cframe_previous) {
+		bpf_probe_read_user(walk->string, walk->layout.cframe_previous % 64 + sizeof(__u64),
+				    (void *)frame);
+		frame = FIELD(__u64, walk->string, walk->layout.cframe_frame);
+		walk->outer_cframe = FIELD(__u64, walk->string, walk->layout.cframe_previous);
+		if (walk->outer_cframe)
+			walk->outer_frame =
+				read_word(walk->outer_cframe + walk->layout.cframe_frame);
+		if (!frame && walk->outer_frame)
+			frame = fall_back(walk);
+	}
 	if (walk->layout.state_base && frame == HEAD(__u64, walk, state_base))
 		frame = 0;
 	walk->frame = frame;

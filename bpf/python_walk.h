@@ -25,7 +25,11 @@ struct python_walk {
 	__u64 interpreter, state;
 	__u64 idle_state;
 
-	__u64 frame; /* the next to be read */
+	__u64 frame;	/* the next to be read */
+	__u64 landmark; /* an earlier one, which a chain that loops will meet again */
+	/* In 3.11 and 3.12, the next evaluation out. The frame is 0 once the walk has reached it.
+	 */
+	__u64 outer_cframe, outer_frame;
 	struct {
 		__u64 address, key, copies;
 		__u64 file, file_hash;

@@ -29,7 +29,7 @@ struct wire_interpreter {
 };
 
 struct wire_python_frame {
-	__u64 code;	   /* the key of its code object */
+	__u64 code;	   /* the key of its code object; 0 for an evaluation with no frame */
 	__s32 instruction; /* the offset in its bytecode; negative before the first */
 	/*
 	 * Not 0 if an evaluation began with this frame. From 3.12, the low bits of an address in

@@ -164,6 +164,8 @@ struct python_frame python_codes_resolve(struct python_codes *codes,
 	struct code *code = hash_map_get_pointer(&codes->by_key, frame->code);
 	struct python_frame resolved = { &unknown, 0, frame->entry };
 
+	if (!frame->code)
+		return (struct python_frame){ .entry = frame->entry };
 	if (!code || !code->function.name || !code->function.file) {
 		codes->forget(codes->context, frame->code);
 		outbox_lose(codes->outbox, LOSS_PYTHON_NAME, 1);

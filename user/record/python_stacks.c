@@ -130,6 +130,7 @@ size_t python_stacks_merge(struct python_stacks *stacks, struct process *process
 	if (!(flags & WIRE_PYTHON_SOUGHT))
 		python_watch_repeat(stacks->watch, process);
 	stack.minor = place.build->layout.minor;
+	stack.was_read = (flags & WIRE_PYTHON_SOUGHT) && !(flags & WIRE_PYTHON_NO_ROOM);
 	stack.cframe = sent ? sent->cframe : 0;
 	stack.count = sent ? sent->count : 0;
 	for (size_t i = 0; i < stack.count; i++)

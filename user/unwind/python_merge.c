@@ -101,17 +101,21 @@ static void place_frames(struct merge *merge)
 	}
 }
 
-/* One that has only just begun, or is ending, is innermost and rightly has no frames. */
+/* One that has only just begun, or is ending, rightly has no frames: it is hidden instead. */
 static size_t count_bare_evaluations(const struct merge *merge)
 {
+	const struct python_stack *stack = merge->stack;
 	size_t bare = 0, next = 0, innermost = next_evaluation(merge, 0);
 
 	for (size_t i = innermost; i < merge->walk->count; i++) {
-		while (next < merge->stack->count && merge->places[next] < i)
+		while (next < stack->count && merge->places[next] < i)
 			next++;
-		if (next < merge->stack->count && merge->places[next] == i)
+		if (next < stack->count && merge->places[next] == i)
 			continue;
-		bare += is_evaluation(merge, i) && (i != innermost || i > MOST_FRAMES_IN_TRANSIT);
+		if (stack->was_read && i == innermost && i <= MOST_FRAMES_IN_TRANSIT)
+			merge->walk->frames[i] = (struct unwind_frame){ .kind = UNWIND_PYTHON };
+		else
+			bare += is_evaluation(merge, i);
 	}
 	return bare;
 }
@@ -146,7 +150,7 @@ static void interleave(const struct merge *merge)
 		walk->end = UNWIND_TOO_DEEP;
 }
 
-static void drop_trampolines(struct unwind_result *walk)
+static void drop_hidden(struct unwind_result *walk)
 {
 	size_t kept = 0;
 
@@ -165,9 +169,7 @@ size_t python_merge(const struct python_stack *stack, struct unwind_result *walk
 	merge.walk = walk;
 	place_frames(&merge);
 	bare = count_bare_evaluations(&merge);
-	if (stack->count) {
-		interleave(&merge);
-		drop_trampolines(walk);
-	}
+	interleave(&merge);
+	drop_hidden(walk);
 	return bare;
 }

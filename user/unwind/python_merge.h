@@ -5,13 +5,14 @@
 #include "unwind/unwind.h"
 
 struct python_frame {
-	const struct unwind_function *function; /* NULL for one of the interpreter's trampolines */
+	const struct unwind_function *function; /* NULL for one that is not to be shown */
 	uint32_t line;
 	uint32_t entry; /* as in struct wire_python_frame */
 };
 
 struct python_stack {
 	unsigned minor;
+	bool was_read;	 /* if not, it is not known what the thread had */
 	uint64_t cframe; /* as in struct wire_python_stack */
 	size_t count;
 	const struct python_frame *frames; /* innermost first */
@@ -22,6 +23,6 @@ struct python_stack {
 
 /*
  * Python frames that lie beyond the end of a cut walk are added at that end. `stack_pointers` are
- * not kept up. Returns how many evaluations were left with no frames, other than one just begun.
+ * not kept up. Returns how many evaluations stay as native frames, for want of Python ones.
  */
 size_t python_merge(const struct python_stack *stack, struct unwind_result *walk);

@@ -57,6 +57,7 @@ static void check_threads(void)
 	EXPECT(layout.interpreter_states, offsetof(PyInterpreterState, threads.head));
 	EXPECT(layout.state_frame, offsetof(PyThreadState, cframe));
 	EXPECT(layout.cframe_frame, offsetof(_PyCFrame, current_frame));
+	EXPECT(layout.cframe_previous, offsetof(_PyCFrame, previous));
 #else
 	EXPECT(layout.interpreter_states, offsetof(PyInterpreterState, tstate_head));
 	EXPECT(layout.state_frame, offsetof(PyThreadState, frame));

@@ -143,6 +143,26 @@ def reuse():
             del code, names
 
 
+def tiny(value):
+    return value
+
+
+def count_up():
+    yield from range(50)
+
+
+def through_c():
+    return sum(map(tiny, count_up()))
+
+
+def churn():
+    """Evaluations begin and end all the time, so samples fall in the middle of that."""
+    end = time.thread_time() + SECONDS
+    while time.thread_time() < end:
+        for _ in range(20):
+            through_c()
+
+
 def wait():
     print("ready", flush=True)
     sys.stdin.readline()
