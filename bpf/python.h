@@ -7,6 +7,28 @@
 /* Two loops of so many steps. From 3.12, each frame may bring an entry frame with it. */
 #define PYTHON_FRAME_STEPS 46
 
+#define FRAME(type, walk, address, field)                                                          \
+	(*(type *)((walk)->window.bytes +                                                          \
+		   ((address) - (walk)->window.start + (walk)->layout.field) % PYTHON_WINDOW))
+
+/* A read costs much the same whatever its size, and from 3.11 callers mostly lie just below. */
+static __always_inline bool read_frame(struct python_walk *walk, __u64 address)
+{
+	__u64 below = walk->layout.minor >= 11 ? address % MACHINE_PAGE : 0;
+
+	if (address >= walk->window.start &&
+	    address - walk->window.start + walk->layout.frame_size <= walk->window.size)
+		return true;
+	if (below > PYTHON_WINDOW - PYTHON_HEAD_MOST)
+		below = PYTHON_WINDOW - PYTHON_HEAD_MOST;
+	walk->window.start = address - below;
+	walk->window.size = (below + walk->layout.frame_size) % PYTHON_WINDOW;
+	if (!bpf_probe_read_user(walk->window.bytes, walk->window.size, (void *)walk->window.start))
+		return true;
+	walk->window.size = 0;
+	return false;
+}
+
 /* Where the frame is in its code. `position` is what the frame holds. */
 static __always_inline __s32 instruction_offset(const struct python_walk *walk, __u64 position,
 						__u32 copy)
@@ -46,8 +68,8 @@ static __always_inline bool mark_entry(struct python_walk *walk, __u64 address)
 	return true;
 }
 
-/* The walk's head holds a frame that runs code. False if it does not. */
-__noinline int python_add_frame(struct python_walk *walk)
+/* The frame is in the window. False if it runs no code. */
+__noinline int python_add_frame(struct python_walk *walk, __u64 address)
 {
 	struct wire_python_frame frame;
 	__u64 code, position;
@@ -55,12 +77,12 @@ __noinline int python_add_frame(struct python_walk *walk)
 
 	if (!walk)
 		return false;
-	code = HEAD(__u64, walk, frame_code) & ~(__u64)PYTHON_REFERENCE_FLAGS;
-	position = HEAD(__u64, walk, frame_instruction);
-	copy = walk->layout.frame_copy ? HEAD(__u32, walk, frame_copy) : 0;
-	frame.entry =
-		walk->layout.minor == 11 ? HEAD(__u8, walk, frame_mark) : walk->layout.minor < 11;
-	if (!code || (code != walk->code.address && !python_see_code(walk, code)))
+	code = FRAME(__u64, walk, address, frame_code) & ~(__u64)PYTHON_REFERENCE_FLAGS;
+	position = FRAME(__u64, walk, address, frame_instruction);
+	copy = walk->layout.frame_copy ? FRAME(__u32, walk, address, frame_copy) : 0;
+	frame.entry = walk->layout.minor == 11 ? FRAME(__u8, walk, address, frame_mark)
+					       : walk->layout.minor < 11;
+	if (!code || !python_see_code(walk, code))
 		return false;
 	frame.code = walk->code.key;
 	frame.instruction = instruction_offset(walk, position, copy);
@@ -80,7 +102,7 @@ __noinline int python_frame_step(struct python_walk *walk)
 	count = walk->stack.count;
 	if (!address)
 		return end_walk(walk, WIRE_PYTHON_WHOLE);
-	if (address == walk->landmark || !read_head(walk, address, walk->layout.frame_size))
+	if (address == walk->landmark || !read_frame(walk, address))
 		return end_walk(walk, WIRE_PYTHON_UNREADABLE);
 	if (!(count & (count - 1)))
 		walk->landmark = address;
@@ -88,8 +110,9 @@ __noinline int python_frame_step(struct python_walk *walk)
 		walk->outer_frame = 0;
 		mark_entry(walk, walk->stack.cframe);
 	}
-	walk->frame = HEAD(__u64, walk, frame_previous);
-	if (walk->layout.minor >= 12 && HEAD(__u8, walk, frame_mark) >= PYTHON_FIRST_ENTRY_OWNER) {
+	walk->frame = FRAME(__u64, walk, address, frame_previous);
+	if (walk->layout.minor >= 12 &&
+	    FRAME(__u8, walk, address, frame_mark) >= PYTHON_FIRST_ENTRY_OWNER) {
 		/* An evaluation frees its last frame, and what that held, with none left to show.
 		 */
 		if (!mark_entry(walk, address) && count < WIRE_PYTHON_FRAMES &&
@@ -99,7 +122,7 @@ __noinline int python_frame_step(struct python_walk *walk)
 	}
 	if (count >= WIRE_PYTHON_FRAMES)
 		return end_walk(walk, WIRE_PYTHON_TOO_DEEP);
-	return python_add_frame(walk) || end_walk(walk, WIRE_PYTHON_UNREADABLE);
+	return python_add_frame(walk, address) || end_walk(walk, WIRE_PYTHON_UNREADABLE);
 }
 
 __noinline int python_frame_steps(struct python_walk *walk)
@@ -119,7 +142,8 @@ __noinline int python_send_frames(struct python_walk *walk)
 
 	if (!walk)
 		return false;
-	walk->stack.count = walk->landmark = walk->code.address = walk->code.file = 0;
+	walk->stack.count = walk->landmark = walk->window.size = 0;
+	walk->number++;
 	walk->stack.end = WIRE_PYTHON_TOO_DEEP;
 #pragma clang loop unroll(disable)
 	while (rounds < PYTHON_FRAME_STEPS && python_frame_steps(walk))

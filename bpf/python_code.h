@@ -134,33 +134,43 @@ __noinline int python_send_code(struct python_walk *walk)
 static __always_inline bool mix_names(struct python_walk *walk, __u64 *key)
 {
 	__u64 file = HEAD(__u64, walk, code_file);
+	struct python_seen *seen = seen_slot(walk, file);
 
-	if (file != walk->code.file) {
+	if (!was_seen(walk, seen, file)) {
 		if (!python_hash_string(walk, file))
 			return false;
-		walk->code.file = file;
-		walk->code.file_hash = walk->tail[0];
+		*seen = (struct python_seen){ walk->number, file, walk->tail[0], 0 };
 	}
 	if (!python_hash_string(walk, HEAD(__u64, walk, code_name)))
 		return false;
-	*key = mix(mix(*key, walk->code.file_hash), walk->tail[0]);
+	*key = mix(mix(*key, seen->key), walk->tail[0]);
 	return true;
 }
 
 /* Sets the walk's `code`. False if there is no code object at the address. */
 __noinline int python_see_code(struct python_walk *walk, __u64 address)
 {
+	struct python_seen *seen;
 	__u64 key, version;
 
-	if (!walk || !read_head(walk, address, walk->layout.code_size))
+	if (!walk)
+		return false;
+	seen = seen_slot(walk, address);
+	if (was_seen(walk, seen, address)) {
+		walk->code = *seen;
+		return true;
+	}
+	if (!read_head(walk, address, walk->layout.code_size))
 		return false;
 	version = walk->layout.code_version ? HEAD(__u32, walk, code_version) : 0;
 	key = mix(mix(walk->salt, address), version << 32 | HEAD(__u32, walk, code_first_line));
 	key = mix(mix(key, HEAD(__u64, walk, code_name)), HEAD(__u64, walk, code_lines));
 	if (!version && !mix_names(walk, &key))
 		return false;
-	walk->code.address = address;
-	walk->code.key = key;
-	walk->code.copies = HEAD(__u64, walk, code_copies);
-	return python_sent[key % WIRE_PYTHON_SLOTS] == key || python_send_code(walk);
+	walk->code =
+		(struct python_seen){ walk->number, address, key, HEAD(__u64, walk, code_copies) };
+	if (python_sent[key % WIRE_PYTHON_SLOTS] != key && !python_send_code(walk))
+		return false;
+	*seen = walk->code;
+	return true;
 }

@@ -15,6 +15,15 @@
 /* So much of the end of a name tells it from another that took its address. */
 #define PYTHON_TAIL 128
 
+#define PYTHON_WINDOW 2048
+#define PYTHON_SEEN 64
+
+/* A code object and its key, or a file's name and its hash. */
+struct python_seen {
+	__u64 walk, address, key;
+	__u64 copies; /* of a code object's bytecode */
+};
+
 struct python_walk {
 	__u32 busy, ring;
 	struct python_layout layout;
@@ -31,9 +40,14 @@ struct python_walk {
 	 */
 	__u64 outer_cframe, outer_frame;
 	struct {
-		__u64 address, key, copies;
-		__u64 file, file_hash;
-	} code; /* of the frame before */
+		__u64 start, size;
+		char bytes[PYTHON_WINDOW + sizeof(__u64)];
+	} window; /* on the frames */
+
+	/* Within one walk an address keeps its object, and stacks repeat functions and files. */
+	__u64 number;
+	struct python_seen seen[PYTHON_SEEN];
+	struct python_seen code; /* of the frame in hand */
 
 	char head[PYTHON_HEAD_MOST + sizeof(__u64)];
 	char string[PYTHON_HEAD_MOST + sizeof(__u64)];
@@ -59,6 +73,17 @@ struct {
 static __always_inline bool read_head(struct python_walk *walk, __u64 address, __u64 size)
 {
 	return !bpf_probe_read_user(walk->head, size & (PYTHON_HEAD_MOST - 1), (void *)address);
+}
+
+static __always_inline struct python_seen *seen_slot(struct python_walk *walk, __u64 address)
+{
+	return &walk->seen[(mix(0, address) >> 40) % PYTHON_SEEN];
+}
+
+static __always_inline bool was_seen(const struct python_walk *walk, const struct python_seen *seen,
+				     __u64 address)
+{
+	return seen->address == address && seen->walk == walk->number;
 }
 
 /* Leaves the last quarter of the ring alone, as whole snapshots do. */
