@@ -29,20 +29,42 @@ def plain():
         Model()  # line: plain
 
 
-def key(_):
+def bridge():
+    import ctypes
+    return ctypes.CDLL(os.environ["BRIDGE"]), ctypes.CFUNCTYPE(None)
+
+
+def called_back():
     spin()
 
 
-def callback():
-    sorted([1], key=key)
+def calls_c(again=True):
+    library, to_c = bridge()
+    library.c_middle(to_c((lambda: calls_c(False)) if again else called_back))
 
 
-def digest():
-    """hashlib lets go of the GIL while it works."""
-    import hashlib
-    data, end = bytes(1 << 20), time.thread_time() + SECONDS
-    while time.thread_time() < end:
-        hashlib.sha256(data)
+def released():
+    bridge()[0].c_leaf(int(sys.argv[1]))
+
+
+def visitor():
+    spin(SECONDS / 10)
+
+
+def native_thread():
+    library, to_c = bridge()
+    library.c_start_thread(to_c(visitor), 10)
+
+
+class Matrix:
+    def __imatmul__(self, other):
+        spin()
+
+
+def rare():
+    """A profile-guided build runs this operator in the evaluator's cold part."""
+    matrix = Matrix()
+    matrix @= matrix
 
 
 def left():
@@ -50,7 +72,7 @@ def left():
 
 
 def right():
-    digest()
+    released()
 
 
 def threads():
@@ -161,6 +183,41 @@ def churn():
     while time.thread_time() < end:
         for _ in range(20):
             through_c()
+
+
+def launch(driver, kernel, arguments):
+    assert driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None) == 0
+
+
+def forward(*call):
+    launch(*call)
+
+
+def backward(*call):
+    launch(*call)
+
+
+def train():
+    """On the CUDA stand-in: 20 kernels of 1 ms, and 20 of 3 ms."""
+    import ctypes
+    ctypes.CDLL("libcupti.so.13")
+    driver, kernel = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert driver.cuInit(0) == 0
+    driver.cuModuleGetFunction(ctypes.byref(kernel), None, b"layer")
+    for phase, duration_ns in [(forward, 1000000), (backward, 3000000)] * 20:
+        duration = ctypes.c_uint64(duration_ns)
+        phase(driver, kernel, (ctypes.c_void_p * 1)(ctypes.addressof(duration)))
+    driver.cuCtxSynchronize()
+
+
+def subinterpreter():
+    import _xxsubinterpreters as interpreters
+    interpreters.run_string(interpreters.create(), f"""if True:
+        import time
+        def inside(end=time.thread_time() + {SECONDS}):
+            while time.thread_time() < end:
+                sum(range(2000))
+        inside()""")
 
 
 def wait():
