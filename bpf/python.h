@@ -11,10 +11,10 @@
 	(*(type *)((walk)->window.bytes +                                                          \
 		   ((address) - (walk)->window.start + (walk)->layout.field) % PYTHON_WINDOW))
 
-/* A read costs much the same whatever its size, and from 3.11 callers mostly lie just below. */
+/* A read costs much the same whatever its size, and callers' frames mostly lie just below. */
 static __always_inline bool read_frame(struct python_walk *walk, __u64 address)
 {
-	__u64 below = walk->layout.minor >= 11 ? address % MACHINE_PAGE : 0;
+	__u64 below = address % MACHINE_PAGE;
 
 	if (address >= walk->window.start &&
 	    address - walk->window.start + walk->layout.frame_size <= walk->window.size)
@@ -69,20 +69,18 @@ static __always_inline bool mark_entry(struct python_walk *walk, __u64 address)
 }
 
 /* The frame is in the window. False if it runs no code. */
-__noinline int python_add_frame(struct python_walk *walk, __u64 address)
+static __always_inline bool add_code_frame(struct python_walk *walk, __u64 address)
 {
 	struct wire_python_frame frame;
 	__u64 code, position;
 	__u32 copy;
 
-	if (!walk)
-		return false;
 	code = FRAME(__u64, walk, address, frame_code) & ~(__u64)PYTHON_REFERENCE_FLAGS;
 	position = FRAME(__u64, walk, address, frame_instruction);
 	copy = walk->layout.frame_copy ? FRAME(__u32, walk, address, frame_copy) : 0;
 	frame.entry = walk->layout.minor == 11 ? FRAME(__u8, walk, address, frame_mark)
 					       : walk->layout.minor < 11;
-	if (!code || !python_see_code(walk, code))
+	if (!code || !see_code(walk, code))
 		return false;
 	frame.code = walk->code.key;
 	frame.instruction = instruction_offset(walk, position, copy);
@@ -122,7 +120,7 @@ __noinline int python_frame_step(struct python_walk *walk)
 	}
 	if (count >= WIRE_PYTHON_FRAMES)
 		return end_walk(walk, WIRE_PYTHON_TOO_DEEP);
-	return python_add_frame(walk, address) || end_walk(walk, WIRE_PYTHON_UNREADABLE);
+	return add_code_frame(walk, address) || end_walk(walk, WIRE_PYTHON_UNREADABLE);
 }
 
 __noinline int python_frame_steps(struct python_walk *walk)
@@ -135,13 +133,11 @@ __noinline int python_frame_steps(struct python_walk *walk)
 }
 
 /* False if the ring had no room. */
-__noinline int python_send_frames(struct python_walk *walk)
+static __always_inline bool send_frames(struct python_walk *walk)
 {
 	int rounds = 0;
 	__u64 count;
 
-	if (!walk)
-		return false;
 	walk->stack.count = walk->landmark = walk->window.size = 0;
 	walk->number++;
 	walk->stack.end = WIRE_PYTHON_TOO_DEEP;
@@ -174,7 +170,6 @@ __noinline int python_read(enum wire_kind trigger, __u32 pid, __u32 ring)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct wire_interpreter *interpreter = python_interpreter(task, pid);
-	struct wire_python_thread unknown = { 0 };
 	struct wire_thread *thread;
 	struct python_walk *walk;
 	__u32 key = task->pid;
@@ -195,9 +190,10 @@ __noinline int python_read(enum wire_kind trigger, __u32 pid, __u32 ring)
 	walk->stack.thread_key = key;
 
 	thread = bpf_map_lookup_elem(&threads, &key);
-	python_find_frame(walk, thread ? &thread->python : &unknown, task->start_time);
+	walk->stranger.interpreter = 0;
+	python_find_frame(walk, thread ? &thread->python : &walk->stranger, task->start_time);
 	if (walk->frame)
-		flags |= python_send_frames(walk) ? WIRE_PYTHON_SENT : WIRE_PYTHON_NO_ROOM;
+		flags |= send_frames(walk) ? WIRE_PYTHON_SENT : WIRE_PYTHON_NO_ROOM;
 	barrier();
 	walk->busy = false;
 	return flags;

@@ -148,14 +148,11 @@ static __always_inline bool mix_names(struct python_walk *walk, __u64 *key)
 }
 
 /* Sets the walk's `code`. False if there is no code object at the address. */
-__noinline int python_see_code(struct python_walk *walk, __u64 address)
+static __always_inline bool see_code(struct python_walk *walk, __u64 address)
 {
-	struct python_seen *seen;
+	struct python_seen *seen = seen_slot(walk, address);
 	__u64 key, version;
 
-	if (!walk)
-		return false;
-	seen = seen_slot(walk, address);
 	if (was_seen(walk, seen, address)) {
 		walk->code = *seen;
 		return true;

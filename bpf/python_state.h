@@ -70,6 +70,7 @@ __noinline int python_search_step(struct python_walk *walk)
 		if (walk->frame)
 			return false;
 		walk->idle_state = walk->state;
+		walk->idle_states++;
 	}
 	walk->state = HEAD(__u64, walk, state_next);
 	return true;
@@ -106,7 +107,7 @@ __noinline int python_find_frame(struct python_walk *walk, struct wire_python_th
 		return 0;
 
 	walk->interpreter = newest;
-	walk->idle_state = 0;
+	walk->idle_state = walk->idle_states = 0;
 	walk->state = read_word(newest + walk->layout.interpreter_states);
 	newest_id = walk->state ? read_word(walk->state + walk->layout.state_id) : 0;
 	/* Most threads of a numerical program never run Python. */
@@ -118,9 +119,9 @@ __noinline int python_find_frame(struct python_walk *walk, struct wire_python_th
 
 	known->interpreter = read_word(newest + walk->layout.interpreter_next) ? 0 : newest;
 	known->state = walk->frame ? walk->state : walk->idle_state;
-	known->newest_id =
-		!walk->interpreter && bpf_ktime_get_ns() - start_ns > PYTHON_YOUNG_THREAD_NS
-			? newest_id
-			: 0;
+	known->newest_id = 0;
+	if (!walk->interpreter && walk->idle_states <= 1 &&
+	    bpf_ktime_get_ns() - start_ns > PYTHON_YOUNG_THREAD_NS)
+		known->newest_id = newest_id;
 	return 0;
 }

@@ -2,7 +2,9 @@
  * The workspace of one reading of a Python stack.
  *
  * The functions that take it are global, and their loops keep their state in it. The verifier then
- * checks each function once, however often it runs, and needs no bpf_loop (Linux 5.17).
+ * checks each function once, however often it runs, and needs no bpf_loop (Linux 5.17). Older
+ * kernels allow a chain of eight calls, each charged at least 32 of the stack's 512 bytes; these
+ * use five.
  */
 #pragma once
 
@@ -31,8 +33,9 @@ struct python_walk {
 	__u64 thread_pointer;
 
 	/* The search for the thread's state. */
+	struct wire_python_thread stranger; /* for a thread that is not in the map */
 	__u64 interpreter, state;
-	__u64 idle_state;
+	__u64 idle_state, idle_states; /* of its own, but with no frames */
 
 	__u64 frame;	/* the next to be read */
 	__u64 landmark; /* an earlier one, which a chain that loops will meet again */

@@ -52,13 +52,17 @@ def add_program(root, path):
         shutil.copy(library, copy)
 
 
-def boot(series, script, programs, modules=()):
-    """Runs `script` in /out, and returns that folder. Each module is at /NAME.ko."""
+def boot(series, script, programs, modules=(), files=()):
+    """Runs `script` in /out, and returns that folder. Each module is at /NAME.ko, and each of
+    `files` where it is here."""
     kernel, root = fetch_kernel(series), Path("root")
     for name in "bin", "dev", "out", "proc", "sys", "tmp":
         (root / name).mkdir(parents=True)
     for path in shutil.which("busybox"), *programs:
         add_program(root, path)
+    for path in files:
+        (root / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / path.relative_to("/"))
     for name in modules:
         [path] = kernel.glob(f"**/{name}.ko*")
         (root / f"{name}.ko").symlink_to(Path(shutil.copy(path, root / "tmp")).relative_to(root))

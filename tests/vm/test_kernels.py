@@ -1,17 +1,23 @@
 """The same binary on older kernels, with what only a machine of one's own allows."""
 import contextlib
+import encodings
+from pathlib import Path
 
 import pytest
 
 from guest import boot
 from harness import STACKFUSE, WORKLOADS, folded, summary
 from programs import CHAIN, STACKS, assert_whole, query
+from pythons import DEBIAN, SHAPES, frames
 
-SCRIPT = """
+PYTHON_FILES = [SHAPES, *(Path(encodings.__file__).with_name(f"{name}.py")
+                          for name in ("__init__", "aliases", "ascii", "utf_8"))]
+SCRIPT = f"""
 cpu=/sys/devices/system/cpu/cpu1/online
-on_second_cpu() { cp /bin/chain /tmp/$1; taskset 2 /tmp/$1 600; }
+on_second_cpu() {{ cp /bin/chain /tmp/$1; taskset 2 /tmp/$1 600; }}
 stackfuse doctor
 stackfuse record -F 199 -o command.db -- stacks signal 1
+PYTHONHOME=/usr stackfuse record -F 99 -o python.db -- python3 -S {SHAPES} 500 fork
 echo 0 > $cpu
 stackfuse record -a -o all.db 2> messages &
 until grep -q 'stackfuse: recording' messages; do kill -0 $!; sleep 0.1; done
@@ -29,13 +35,18 @@ kill $!; wait $!
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def out(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("guest")):
-        return boot(request.param, SCRIPT, [STACKFUSE, CHAIN, STACKS, WORKLOADS / "busy_bpf"],
-                    ["overlay"])
+        return boot(request.param, SCRIPT,
+                    [STACKFUSE, CHAIN, STACKS, WORKLOADS / "busy_bpf", DEBIAN], ["overlay"],
+                    PYTHON_FILES)
 
 
 def test_command_is_whole(out):
     assert_whole(folded(out / "command.db"), "_start", "main", "interrupted", "handler", "leaf",
                  least=10)
+
+
+def test_python_has_frames(out):
+    assert_whole(folded(out / "python.db"), "_start", *frames("<module> fork worker"), least=10)
 
 
 def test_cpu_that_arrives_or_returns_is_sampled(out):

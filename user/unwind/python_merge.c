@@ -51,9 +51,13 @@ static size_t find_holder(const struct merge *merge, size_t from, uint32_t addre
 		uint64_t end = i + 1 < walk->count ? walk->stack_pointers[i + 1] : walk->last_sp;
 
 		/* A step from a signal stack or a fiber's spans any distance. */
-		if (end - start <= INT32_MAX && address - (uint32_t)start < end - start &&
-		    walk->frames[i].kind == UNWIND_SITE)
-			return i;
+		if (end - start > INT32_MAX || address - (uint32_t)start >= end - start)
+			continue;
+		/* Where a gap was bridged, the span may take in frames that were passed over. */
+		if (i + 1 < walk->count && walk->frames[i + 1].kind == UNWIND_RECOVERED &&
+		    !is_evaluation(merge, i))
+			break;
+		return i;
 	}
 	return walk->count;
 }
@@ -97,7 +101,8 @@ static void place_frames(struct merge *merge)
 		for (size_t i = first; i <= last; i++)
 			merge->places[i] = place;
 		before = place;
-		from = place + 1;
+		/* One that was placed by a guess must not displace the next, which may be exact. */
+		from = place + (stack->minor < 12);
 	}
 }
 
@@ -168,6 +173,9 @@ size_t python_merge(const struct python_stack *stack, struct unwind_result *walk
 	merge.stack = stack;
 	merge.walk = walk;
 	place_frames(&merge);
+	/* The state bears this thread's name, but was handed to another. */
+	if (stack->count && walk->end == UNWIND_WHOLE && merge.places[0] == walk->count)
+		return 1;
 	bare = count_bare_evaluations(&merge);
 	interleave(&merge);
 	drop_hidden(walk);

@@ -23,6 +23,7 @@ struct python_stack {
 
 /*
  * Python frames that lie beyond the end of a cut walk are added at that end. `stack_pointers` are
- * not kept up. Returns how many evaluations stay as native frames, for want of Python ones.
+ * not kept up. Returns how many evaluations stay as native frames for want of Python ones, or 1 if
+ * the frames belong nowhere in a whole walk.
  */
 size_t python_merge(const struct python_stack *stack, struct unwind_result *walk);

@@ -94,6 +94,11 @@ TEST(frames_that_no_evaluation_runs_stay_inside_the_threads_entry)
 	expect(10, "AEB", UNWIND_WHOLE, "a1b1", "AabB", 0);
 }
 
+TEST(frames_of_another_thread_are_left_out)
+{
+	expect(12, "AB", UNWIND_WHOLE, "a7", "AB", 1);
+}
+
 TEST(evaluations_without_frames_stay_and_are_counted)
 {
 	expect(12, "EAEB", UNWIND_WHOLE, NULL, "EAEB", 2);
@@ -107,7 +112,7 @@ TEST(a_stack_that_grows_too_deep_keeps_its_innermost_frames)
 	AUTO_FREE struct unwind_result *walk = malloc(sizeof(*walk));
 	struct python_frame frames[WIRE_PYTHON_FRAMES];
 	struct python_stack stack = {
-		.minor = 11, .count = ARRAY_SIZE(frames), .frames = frames, .evaluates = evaluates
+		.minor = 13, .count = ARRAY_SIZE(frames), .frames = frames, .evaluates = evaluates
 	};
 	char native[UNWIND_MOST_FRAMES + 1] = "AE";
 
@@ -164,6 +169,7 @@ int main(void)
 		cmocka_unit_test(an_evaluation_that_is_starting_takes_no_frames_from_its_callers),
 		cmocka_unit_test(frames_beyond_a_cut_follow_it),
 		cmocka_unit_test(frames_that_no_evaluation_runs_stay_inside_the_threads_entry),
+		cmocka_unit_test(frames_of_another_thread_are_left_out),
 		cmocka_unit_test(evaluations_without_frames_stay_and_are_counted),
 		cmocka_unit_test(a_stack_that_grows_too_deep_keeps_its_innermost_frames),
 		cmocka_unit_test(strings_of_each_width_become_utf8),

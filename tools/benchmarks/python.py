@@ -1,0 +1,101 @@
+"""Whether Python stacks are fair, and what they cost."""
+import math
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from .common import (ROOT, TRAIN, Figure, Word, execute, perf_record, stackfuse_record,
+                     stackfuse_stacks, torch_python)
+
+WORKLOADS = ROOT / "tests/workloads/python"
+FUNCTIONS = "arithmetic", "strings", "tables", "recursion"
+DEPTH = 100
+ROUNDS = 9
+
+
+def conda_program(name: str, package: str, program: str) -> Path:
+    return Path(execute(ROOT / "tools/conda-env", name, package).stdout.strip()) / "bin" / program
+
+
+def python(version: str) -> Path:
+    if version == "3.11":
+        return Path("/usr/bin/python3")
+    return conda_program(f"python-{version}", f"python={version}", "python3")
+
+
+def py_spy_record() -> tuple[Word, ...]:
+    """Put before a command."""
+    return (conda_program("py-spy", "py-spy", "py-spy"), "record", "--rate", 499, "--format", "raw",
+            "-o", "py-spy.txt", "--")
+
+
+def by_function(stacks: Counter[tuple[str, ...]]) -> list[int]:
+    return [sum(count for stack, count in stacks.items()
+                if any(frame.startswith(f"{name} (") for frame in stack)) for name in FUNCTIONS]
+
+
+def shares() -> Figure:
+    """Both watch the same run, so that only sampling sets them apart."""
+    execute(*stackfuse_record(), *py_spy_record(), python("3.12"), WORKLOADS / "shares.py", 3000)
+    lines = (line.rsplit(" ", 1) for line in Path("py-spy.txt").read_text().splitlines())
+    spied = Counter({tuple(frames.split(";")): int(count) for frames, count in lines})
+    ours, theirs = by_function(stackfuse_stacks()), by_function(spied)
+    pairs = [(mine / sum(ours), other / sum(theirs)) for mine, other in zip(ours, theirs)]
+    # Of four shares, one strays by 2.5 deviations as often as a single share strays by 2.
+    agree = all(abs(mine - other) <= 2.5 * math.sqrt(
+        mine * (1 - mine) * (1 / sum(ours) + 1 / sum(theirs))) for mine, other in pairs)
+    mine, other = ("/".join(f"{share * 100:.1f}" for share in column) for column in zip(*pairs))
+    return Figure("Shares of four Python functions", "as py-spy's, within sampling error",
+                  f"{mine}; py-spy: {other}", agree)
+
+
+def sample_cost(version: str, depth: int) -> tuple[float, float]:
+    """The BPF time of a sample in nanoseconds, and its Python frames."""
+    messages = execute(*stackfuse_record("--stats", "-F", 999), python(version), "-S",
+                       WORKLOADS / "ladder.py", depth, 500).stderr
+    found = re.search(r"BPF took (\d+) ns.* ([\d.]+) Python frames", messages)
+    assert found
+    return float(found[1]), float(found[2])
+
+
+def frame_cost(version: str) -> Figure:
+    """What a chain of different functions adds to a sample."""
+    def microseconds() -> float:
+        (low_ns, few), (high_ns, many) = sample_cost(version, 0), sample_cost(version, DEPTH)
+        return (high_ns - low_ns) / (many - few) / 1000
+
+    costs = [microseconds() for _ in range(5)]
+    return Figure(f"BPF time for a Python frame, on {version}", "at most 0.4 µs",
+                  f"{statistics.median(costs):.2f} µs ({min(costs):.2f} to {max(costs):.2f})",
+                  statistics.median(costs) <= 0.4)
+
+
+def slowdown() -> Figure:
+    """The loop is timed from inside, which leaves out imports and each profiler's own start."""
+    name, goal = "Slowdown of train.py at 499 Hz", "within 1 point of `perf record -g`"
+    if not TRAIN.exists():
+        return Figure(name, goal, f"{TRAIN} is absent", None)
+
+    def seconds(wrapper: tuple[Word, ...]) -> float:
+        output = execute(*wrapper, torch_python(), WORKLOADS / "timed_steps.py", TRAIN, 200).stdout
+        found = re.search(r"^step: (\S+)", output, re.M)
+        assert found
+        return float(found[1])
+
+    wrappers = [(), stackfuse_record("-F", 499), perf_record("-F", 499, "-g"), py_spy_record()]
+    rounds = [[seconds(wrapper) for wrapper in wrappers] for _ in range(ROUNDS)]
+    bare, ours, perfs, spied = (statistics.median(column) for column in zip(*rounds))
+    low, gap, high = statistics.quantiles((mine - perf) / bare for _, mine, perf, _ in rounds)
+    return Figure(name, goal,
+                  f"{ours / bare - 1:.1%}; perf: {perfs / bare - 1:.1%}; py-spy: "
+                  f"{spied / bare - 1:.1%}; gap to perf {gap * 100:.1f} points "
+                  f"(quartiles {low * 100:.1f} and {high * 100:.1f})", gap <= 0.01)
+
+
+def run() -> Iterator[Figure]:
+    yield shares()
+    for version in "3.10", "3.11", "3.12", "3.14":
+        yield frame_cost(version)
+    yield slowdown()
