@@ -41,6 +41,11 @@ def test_earlier_calls_are_not_taken_for_callers():
     assert down_to(stacks, "leaf") == {("main", "one_way", "never_returns", "leaf")}
 
 
+def test_generated_code_without_a_frame_pointer_is_recovered():
+    stacks = record(build("./gaps", "walks/gaps.c"), "generate", 100)
+    assert down_to(stacks, "leaf") == {("main", "generate", "[recovered]", "[anon]", "leaf")}
+
+
 def test_recovery_agrees_with_the_cfi_that_was_hidden_from_it():
     script = 'for i in 1 2 3 4 5 6 7 8 9; do gcc -O2 -D_GNU_SOURCE -c "$0"; done'
     result = run(WORKLOADS / "hidden_cfi", "sh", "-c", script, ROOT / "examples/indexer.c")

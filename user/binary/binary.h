@@ -36,8 +36,8 @@ struct binary {
 	Elf *elf; /* NULL if it is not an ELF file for this machine */
 	const uint8_t *bytes;
 	Dwarf_CFI *cfi;
-	bool cfi_sought;
 	struct debug_frame debug_frame;
+	bool cfi_sought;
 	enum convention convention;
 	struct hash_map sites;	 /* by file offset */
 	struct hash_map reaches; /* answers of inference_reach */

@@ -291,7 +291,7 @@ static struct path first_path(struct search *search, uint64_t offset)
 {
 	struct path path = { .offset = offset };
 
-	for (uint16_t i = 0; i < REGISTER_PC; i++)
+	for (int i = 0; i < REGISTER_PC; i++)
 		path.registers[i].base = i;
 	path.registers[REGISTER_PC] = unknown(search);
 	return path;

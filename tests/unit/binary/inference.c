@@ -24,7 +24,7 @@ __asm__(".text\n"
 
 #define LABEL(name)                                                                                \
 	({                                                                                         \
-		extern const char name[] __attribute__((visibility("hidden")));                    \
+		extern const char(name)[] __attribute__((visibility("hidden")));                   \
 		offset_of(name);                                                                   \
 	})
 

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -59,6 +60,19 @@ FRAME static void one_way(long ms)
 		never_returns(ms);
 }
 
+/* Code that has neither a file nor a frame pointer, as a kernel library's JIT makes. */
+FRAME static void generate(long ms)
+{
+	/* sub $0x418, %rsp; call *%rsi; add $0x418, %rsp; ret */
+	static const char code[] = "\x48\x81\xec\x18\x04\0\0\xff\xd6\x48\x81\xc4\x18\x04\0\0\xc3";
+	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	memcpy(page, code, sizeof(code));
+	litter(200);
+	((void (*)(long, void (*)(long)))page)(ms, leaf);
+}
+
 FRAME static int compare(const void *a, const void *b)
 {
 	work(2000);
@@ -110,8 +124,13 @@ static void threaded(long ms)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{ "littered", littered },  { "one_way", one_way }, { "sort", sort },
-		{ "signal", interrupted }, { "thread", threaded }, { 0 },
+		{ "littered", littered },
+		{ "one_way", one_way },
+		{ "sort", sort },
+		{ "generate", generate },
+		{ "signal", interrupted },
+		{ "thread", threaded },
+		{ 0 },
 	};
 
 	return play_scene(scenes, argc, argv);
