@@ -20,8 +20,8 @@ def recorded(in_empty_folder):
 
 
 @pytest.mark.parametrize("contents, cause", [
-    (b"", "is empty"), (b"main;work 3\n", "not a stackfuse recording"),
-    (b"\x1f\x8b\x08", "compressed"), (b"SQLite format 3\0\x10", "damaged"),
+    (b"", "is empty"), (b"Dear reader,\n", "not a profile"),
+    (b"\x1f\x8b\x08", "cut short"), (b"SQLite format 3\0\x10", "damaged"),
     (b"SQLite format 3\0" + b"\xff" * 5000, "damaged"),
 ])
 def test_other_files_are_named_for_what_they_are(contents, cause):

@@ -4,9 +4,9 @@
 #include "cli/cli.h"
 #include "cli/database_files.h"
 #include "formats/compress.h"
+#include "formats/import.h"
 #include "formats/words.h"
 #include "gpu/attribution.h"
-#include "profile/reader.h"
 #include "profile/redact.h"
 
 #include <fcntl.h>
@@ -271,7 +271,7 @@ static int load(const struct outputs *outputs, struct profile *profile, char *co
 	int result = profile ? 0 : error_no_memory(error);
 
 	for (size_t i = 0; i < count && !result; i++)
-		result = profile_read(profile, paths[i], error);
+		result = import_file(profile, paths[i], error);
 	if (!result && outputs->redact && !profile_redact(profile))
 		result = error_no_memory(error);
 	return result ?: gpu_attribute(profile, error);

@@ -10,7 +10,7 @@ add_library(messages STATIC pprof.pb-c.c)
 target_include_directories(messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(messages PUBLIC PkgConfig::PROTOBUF_C)
 
-stackfuse_layer(formats profile viewer messages PkgConfig::YAJL PkgConfig::ZLIB)
+stackfuse_layer(formats binary profile viewer messages PkgConfig::YAJL PkgConfig::ZLIB)
 set_source_files_properties(svg.c PROPERTIES
 	COMPILE_DEFINITIONS FLAME_GRAPH_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/flame_graph.js"
 	OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/flame_graph.js)

@@ -3,7 +3,6 @@
 #include "profile/schema.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 
 /* Places in SQLite's file header. */
@@ -12,78 +11,6 @@ enum {
 	HEADER_WRITE_VERSION = 18, /* 2 in WAL mode, and 1 otherwise */
 	HEADER_READ_VERSION = 19,
 };
-
-static const char magic[] = "SQLite format 3";
-
-static ssize_t read_fully(int fd, unsigned char *bytes, size_t size)
-{
-	size_t done = 0;
-
-	while (done < size) {
-		ssize_t count = TEMP_FAILURE_RETRY(read(fd, bytes + done, size - done));
-
-		if (count <= 0)
-			return count ? -errno : (ssize_t)done;
-		done += count;
-	}
-	return done;
-}
-
-static int read_header(int fd, const char *path, unsigned char *header, struct error *error)
-{
-	ssize_t size = read_fully(fd, header, HEADER_SIZE);
-
-	if (size < 0)
-		return error_system(error, size, "cannot read %s", path);
-	if (!size)
-		return error_set(error, -EINVAL, "%s is empty, not a recording.", path);
-	if (size >= 2 && header[0] == 0x1f && header[1] == 0x8b)
-		return error_set(error, -EINVAL,
-				 "%s is compressed.\nIf it is a recording, try "
-				 "`zcat FILE | stackfuse report -`.",
-				 path);
-	if (memcmp(header, magic, MIN((size_t)size, sizeof(magic))) != 0)
-		return error_set(error, -EINVAL,
-				 "%s is not a stackfuse recording.\n"
-				 "Give the .db file that `stackfuse record` wrote.",
-				 path);
-	if (size < HEADER_SIZE)
-		return error_set(error, -EIO, "%s is damaged: it ends within its header.", path);
-	return 0;
-}
-
-/* SQLite cannot seek in a pipe, so it is given a copy in memory. */
-static int open_stream(int fd, const char *path, const unsigned char *header, sqlite3 **database,
-		       struct error *error)
-{
-	enum {
-		LIMIT = 1 << 30
-	};
-	size_t size = HEADER_SIZE;
-	unsigned char *bytes = NULL;
-
-	for (size_t room = 1 << 16; !bytes || size == room / 2; room *= 2) {
-		unsigned char *more = room <= LIMIT ? sqlite3_realloc64(bytes, room) : NULL;
-		ssize_t count = more ? read_fully(fd, more + size, room - size) : -EFBIG;
-
-		if (count < 0) {
-			sqlite3_free(more ?: bytes);
-			return error_system(error, count, "cannot read %s as a stream", path);
-		}
-		bytes = more;
-		size += count;
-	}
-	memcpy(bytes, header, HEADER_SIZE);
-	bytes[HEADER_WRITE_VERSION] = bytes[HEADER_READ_VERSION] = 1;
-	if (sqlite3_open(":memory:", database) != SQLITE_OK) {
-		sqlite3_free(bytes);
-		return error_no_memory(error);
-	}
-	if (sqlite3_deserialize(*database, "main", bytes, size, size,
-				SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY))
-		return error_no_memory(error);
-	return 0;
-}
 
 static int open_file(const char *real_path, bool immutable, sqlite3 **database)
 {
@@ -158,33 +85,38 @@ static int check_marks(sqlite3 *database, const char *path, struct error *error)
 	return 0;
 }
 
+static int check_opened(int result, sqlite3 *database, const char *name, struct error *error)
+{
+	if (result != SQLITE_OK)
+		return error_set(error, -EIO, "%s is damaged: %s.", name, sqlite3_errstr(result));
+	return check_marks(database, name, error);
+}
+
 int input_open(const char *path, sqlite3 **database, struct error *error)
 {
-	bool standard = strcmp(path, "-") == 0;
-	AUTO_CLOSE int fd = standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	unsigned char header[HEADER_SIZE];
 	char real_path[PATH_MAX];
-	struct stat status;
 	int result;
 
 	*database = NULL;
-	if (standard)
-		path = "standard input";
-	if (fd < 0 || fstat(fd, &status) < 0)
+	if (!realpath(path, real_path))
 		return error_system(error, -errno, "cannot open %s", path);
-	result = read_header(fd, path, header, error);
-	if (result)
-		return result;
-	if (!standard && S_ISREG(status.st_mode) && realpath(path, real_path)) {
-		/* Closing it later would drop the locks that SQLite takes on the same file. */
-		close(take_fd(&fd));
-		result = begin_file(real_path, database);
-	} else {
-		result = open_stream(fd, path, header, database, error) ?: begin(*database);
-	}
-	if (result > 0)
-		return error_set(error, -EIO, "%s is damaged: %s.", path, sqlite3_errstr(result));
-	return result ?: check_marks(*database, path, error);
+	result = begin_file(real_path, database);
+	return check_opened(result, *database, path, error);
+}
+
+int input_open_bytes(const char *name, void *bytes, size_t size, sqlite3 **database,
+		     struct error *error)
+{
+	unsigned char *header = bytes;
+
+	*database = NULL;
+	if (size < HEADER_SIZE)
+		return error_set(error, -EIO, "%s is damaged: it ends within its header.", name);
+	header[HEADER_WRITE_VERSION] = header[HEADER_READ_VERSION] = 1;
+	if (sqlite3_open(":memory:", database) != SQLITE_OK ||
+	    sqlite3_deserialize(*database, "main", bytes, size, size, SQLITE_DESERIALIZE_READONLY))
+		return error_no_memory(error);
+	return check_opened(begin(*database), *database, name, error);
 }
 
 bool input_has_plain_table(sqlite3 *database, const char *table)

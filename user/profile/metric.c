@@ -173,31 +173,47 @@ int metric_add(struct profile *profile, const char *name, const char *unit, uint
 	return 0;
 }
 
-static bool refine(struct profile *profile, uint32_t id, unsigned decimals)
+/* Turns a number with `from` decimals into one with `to`, rounded. */
+static unsigned __int128 rescale(uint64_t number, unsigned from, unsigned to)
+{
+	uint64_t divisor;
+
+	if (to >= from)
+		return (unsigned __int128)number * power_of_ten(to - from);
+	divisor = power_of_ten(from - to);
+	return number / divisor + (number % divisor >= divisor / 2);
+}
+
+static void set_decimals(struct profile *profile, uint32_t id, unsigned decimals)
 {
 	struct profile_metric *metric = &profile->metrics.items[id];
-	uint64_t factor = power_of_ten(decimals - metric->decimals);
+	uint64_t total = 0;
 
-	if (metric->total > TOTAL_LIMIT / factor)
-		return false;
-	for (size_t i = 0; i < profile->weighted.count && metric->total; i++)
-		if (profile->weighted.items[i].metric == id)
-			profile->weighted.items[i].weight *= factor;
-	metric->total *= factor;
+	for (size_t i = 0; i < profile->weighted.count && metric->total; i++) {
+		struct weighted_sample *sample = &profile->weighted.items[i];
+
+		if (sample->metric == id) {
+			sample->weight = rescale(sample->weight, metric->decimals, decimals);
+			total += sample->weight;
+		}
+	}
+	metric->total = total;
 	metric->decimals = decimals;
-	return true;
 }
 
 int metric_add_sample(struct profile *profile, struct weighted_sample sample, unsigned decimals)
 {
 	struct profile_metric *metric = &profile->metrics.items[sample.metric];
+	unsigned kept = MAX(decimals, metric->decimals);
 
-	if (decimals > metric->decimals && !refine(profile, sample.metric, decimals))
-		return -EOVERFLOW;
-	if (__builtin_mul_overflow(sample.weight, power_of_ten(metric->decimals - decimals),
-				   &sample.weight) ||
-	    sample.weight > TOTAL_LIMIT - metric->total)
-		return -EOVERFLOW;
+	while (rescale(metric->total, metric->decimals, kept) +
+		       rescale(sample.weight, decimals, kept) >
+	       TOTAL_LIMIT)
+		if (!kept--)
+			return -EOVERFLOW;
+	if (kept != metric->decimals)
+		set_decimals(profile, sample.metric, kept);
+	sample.weight = rescale(sample.weight, decimals, kept);
 	if (!array_push(&profile->weighted, sample))
 		return -ENOMEM;
 	metric->total += sample.weight;

@@ -62,7 +62,7 @@ uint64_t metric_divisor(const struct profile_metric *metric);
 int metric_add(struct profile *profile, const char *name, const char *unit, uint32_t *metric);
 
 /*
- * Adds a sample whose weight has `decimals` places, and rescales the metric if it had fewer.
- * Fails with -ENOMEM, or with -EOVERFLOW if the metric's total would pass 2^62.
+ * Adds a sample whose weight has `decimals` places, and gives the metric as many as it needs
+ * and its total has room for. Fails with -ENOMEM, or -EOVERFLOW if the total would pass 2^62.
  */
 int metric_add_sample(struct profile *profile, struct weighted_sample sample, unsigned decimals);

@@ -435,10 +435,12 @@ static int read_tables(struct reader *reader, const char *path, struct error *er
 	return reader->out_of_memory || !add_source(reader, path) ? error_no_memory(error) : 0;
 }
 
-int profile_read(struct profile *profile, const char *path, struct error *error)
+static int read_database(struct profile *profile, sqlite3 *database, const char *name,
+			 struct error *error)
 {
 	struct reader reader = {
 		.profile = profile,
+		.database = database,
 		.modules.base = profile->modules.count - 1,
 		.frames.base = profile->frames.count - 1,
 		.stacks.base = profile->stacks.count - 1,
@@ -447,12 +449,32 @@ int profile_read(struct profile *profile, const char *path, struct error *error)
 		.launches.base = profile->launches.count - 1,
 		.gpu_ns = profile->read_gpu_ns,
 	};
-	int result = input_open(path, &reader.database, error) ?: read_tables(&reader, path, error);
+	int result = read_tables(&reader, name, error);
 
 	profile->read_gpu_ns = reader.gpu_ns;
-	sqlite3_close(reader.database);
 	free(reader.devices.items);
 	free(reader.depths.items);
 	free(reader.metrics.items);
+	return result;
+}
+
+int profile_read(struct profile *profile, const char *path, struct error *error)
+{
+	sqlite3 *database;
+	int result =
+		input_open(path, &database, error) ?: read_database(profile, database, path, error);
+
+	sqlite3_close(database);
+	return result;
+}
+
+int profile_read_bytes(struct profile *profile, const char *name, void *bytes, size_t size,
+		       struct error *error)
+{
+	sqlite3 *database;
+	int result = input_open_bytes(name, bytes, size, &database, error)
+			     ?: read_database(profile, database, name, error);
+
+	sqlite3_close(database);
 	return result;
 }

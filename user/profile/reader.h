@@ -5,8 +5,12 @@
 #include "profile/profile.h"
 
 /*
- * Merges the recording at `path` ("-" for standard input) into `profile`. What can be read of a
- * damaged one is kept: its source is marked, and a note says what is wrong. After a failure the
- * profile is fit only to be freed.
+ * Merges the recording at `path` into `profile`. What can be read of a damaged one is kept: its
+ * source is marked, and a note says what is wrong. After a failure the profile is fit only to be
+ * freed. Subcommands call import_file, which also takes pipes and other tools' formats.
  */
 int profile_read(struct profile *profile, const char *path, struct error *error);
+
+/* The same for a copy in memory, which it may change. */
+int profile_read_bytes(struct profile *profile, const char *name, void *bytes, size_t size,
+		       struct error *error);
