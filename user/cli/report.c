@@ -1,4 +1,5 @@
-/* `stackfuse report`: merges recordings, and writes them in other formats. */
+/* `stackfuse report`: merges recordings and other tools' profiles, and writes them in other
+ * formats. */
 #include "cli/cli.h"
 
 #include "base/interner.h"
@@ -17,8 +18,9 @@ static void print_help(void)
 {
 	fputs("Usage: stackfuse report [FILE...] [OPTIONS]\n\n"
 	      "Reads recordings (default: stackfuse.db) and merges them on wall-clock time. A\n"
-	      "folder stands for the .db files in it, and - for standard input. It needs no "
-	      "root.\n\n",
+	      "folder stands for the .db files in it, and - for standard input. It needs no root.\n"
+	      "It also reads folded stacks, the text of `perf script`, pprof files and PyTorch\n"
+	      "traces, gzipped or not; --metric then takes their own metrics' names.\n\n",
 	      stdout);
 	outputs_print_help(stdout, OUTPUTS_FOR_REPORT);
 	fputs("\nExamples:\n"
@@ -26,6 +28,7 @@ static void print_help(void)
 	      "  stackfuse report --metric gpu -o gpu.svg       kernels under their launchers\n"
 	      "  stackfuse report --focus malloc --reverse -o malloc.svg\n"
 	      "  stackfuse report rank*.db --by rank --from 10s --to 20s -o ranks.svg\n"
+	      "  perf script | stackfuse report - -o perf.svg\n"
 	      "  stackfuse report --redact -o shareable.db\n",
 	      stdout);
 }

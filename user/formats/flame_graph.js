@@ -30,7 +30,7 @@
 
   /**
    * A label is a name, a colour and an origin. `nodes` holds five numbers for each frame.
-   * @type {{title: string, inSamples: boolean, hanging: boolean, total: number,
+   * @type {{title: string, unit: string, decimals: number, hanging: boolean, total: number,
    *   labels: [string, string, string][], nodes: number[]}}
    */
   const data = JSON.parse(byId("data").textContent ?? "");
@@ -77,15 +77,20 @@
   const flipButton = add(controls, HTML, "button", { id: "flip", title: "Root on top" }, "Icicle");
   const resetButton = add(controls, HTML, "button", { id: "reset" }, "Reset");
 
-  const counts = new Intl.NumberFormat("en-US");
+  const counts = new Intl.NumberFormat("en-US", { maximumFractionDigits: data.decimals });
 
   /** @param {number} weight */
   function spell(weight) {
-    if (data.inSamples) return `${counts.format(weight)} sample${weight === 1 ? "" : "s"}`;
+    weight /= 10 ** data.decimals;
+    const units = data.unit === "nanoseconds" ? ["ns", "us", "ms", "s"] : ["B", "kB", "MB", "GB"];
+    if (data.unit !== "nanoseconds" && data.unit !== "bytes") {
+      const noun = weight === 1 && data.unit === "samples" ? "sample" : data.unit;
+      return `${counts.format(weight)} ${noun}`;
+    }
     let unit = 0;
     for (; weight >= 999.5 && unit < 3; unit++) weight /= 1000;
     const decimals = unit ? Number(weight < 9.995) + Number(weight < 99.95) : 0;
-    return `${weight.toFixed(decimals)} ${["ns", "us", "ms", "s"][unit]}`;
+    return `${weight.toFixed(decimals)} ${units[unit]}`;
   }
 
   /**

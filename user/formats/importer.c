@@ -8,9 +8,9 @@ enum {
 
 static const struct profile_loss losses[IMPORT_LOSSES] = {
 	[IMPORT_BAD_LINE] = { "import_bad_line", "import",
-			      "lines could not be read, and were skipped", 0 },
+			      "times a line could not be read, and was skipped", 0 },
 	[IMPORT_BAD_EVENT] = { "import_bad_event", "import",
-			       "events could not be read, and were skipped", 0 },
+			       "times an event could not be read, and was skipped", 0 },
 	[IMPORT_UNKNOWN_EVENT] = { "import_unknown_event", "import",
 				   "events were of a kind that is not imported", 0 },
 	[IMPORT_BAD_WEIGHT] = { "import_bad_weight", "import",

@@ -61,7 +61,33 @@ static void add_remarks(yajl_gen json, const struct report *report)
 	yajl_gen_map_close(json);
 }
 
-static void add_functions(yajl_gen json, const struct call_function *functions, size_t count)
+static void add_weight(yajl_gen json, const char *key, uint64_t weight,
+		       const struct profile_metric *metric)
+{
+	const struct words number = words_weight_exact(weight, metric);
+
+	json_text(json, NULL, key);
+	yajl_gen_number(json, number.text, strlen(number.text));
+}
+
+static void add_metrics(yajl_gen json, const struct profile *profile)
+{
+	json_open_array(json, "imported_metrics");
+	for (size_t id = METRIC_FIRST_IMPORTED; id < profile->metrics.count; id++) {
+		const struct profile_metric *metric = &profile->metrics.items[id];
+
+		json_open_object(json, NULL);
+		json_text(json, "name", metric->name);
+		json_text(json, "unit", metric->unit);
+		add_weight(json, "total", metric->total - metric->removed, metric);
+		add_weight(json, "removed", metric->removed, metric);
+		yajl_gen_map_close(json);
+	}
+	yajl_gen_array_close(json);
+}
+
+static void add_functions(yajl_gen json, const struct profile_metric *metric,
+			  const struct call_function *functions, size_t count)
 {
 	static const char *const kinds[] = { "native",	"kernel", "mark",   "jit",
 					     "inlined", "python", "device", "range" };
@@ -72,8 +98,8 @@ static void add_functions(yajl_gen json, const struct call_function *functions, 
 		json_text(json, "name", functions[i].label->text);
 		json_text(json, "kind", kinds[functions[i].label->kind]);
 		json_text(json, "module", functions[i].label->module);
-		json_integer(json, "self", functions[i].self);
-		json_integer(json, "total", functions[i].total);
+		add_weight(json, "self", functions[i].self, metric);
+		add_weight(json, "total", functions[i].total, metric);
 		yajl_gen_map_close(json);
 	}
 	yajl_gen_array_close(json);
@@ -159,7 +185,8 @@ static int print_summary(const struct report *report, const struct call_tree *tr
 	add_figures(json, report);
 	add_remarks(json, report);
 	add_recordings(json, report->profile);
-	add_functions(json, functions, MIN(count, report->top));
+	add_metrics(json, report->profile);
+	add_functions(json, report_metric(report), functions, MIN(count, report->top));
 	add_gpu(json, report->totals);
 	yajl_gen_map_close(json);
 	yajl_gen_free(json);

@@ -191,8 +191,12 @@ static void print_legend(const struct picture *picture)
 static void print_subtitle(const struct report *report, FILE *out)
 {
 	const struct totals *totals = report->totals;
+	const char *host = report->profile->sources.items[0].host;
+	size_t sources = report->profile->sources.count;
 
-	if (report->shape.metric == METRIC_GPU)
+	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
+		print_fitted(out, words_imported_total(report_metric(report)).text, 80);
+	else if (report->shape.metric == METRIC_GPU)
 		fprintf(out, "%s of GPU time in %s", words_duration(totals->gpu_ns).text,
 			words_counted(totals->operations, "operation").text);
 	else
@@ -200,12 +204,14 @@ static void print_subtitle(const struct report *report, FILE *out)
 			words_counted(totals->samples, "CPU sample").text,
 			profile_rate_hz(report->profile),
 			words_share(totals->whole_stacks, totals->samples).text);
-	fprintf(out, " \u00b7 %s from %s \u00b7 ", words_duration(totals->duration_ns).text,
-		words_time(totals->start_ns).text);
-	if (report->profile->sources.count == 1)
-		print_fitted(out, report->profile->sources.items[0].host, 40);
-	else
-		fputs(words_counted(report->profile->sources.count, "recording").text, out);
+	if (*words_span(totals).text)
+		fprintf(out, " \u00b7 %s", words_span(totals).text);
+	if (sources > 1) {
+		fprintf(out, " \u00b7 %s", words_counted(sources, "recording").text);
+	} else if (*host) {
+		fputs(" \u00b7 ", out);
+		print_fitted(out, host, 40);
+	}
 	fputs(report->shape.reverse ? " \u00b7 merged from the leaf" : "", out);
 }
 
@@ -298,7 +304,8 @@ static void print_data(const struct picture *picture, yajl_gen json)
 	yajl_gen_config(json, yajl_gen_print_callback, print_escaped, picture->out);
 	json_open_object(json, NULL);
 	json_text(json, "title", title_of(picture->report));
-	json_boolean(json, "inSamples", picture->report->shape.metric == METRIC_CPU);
+	json_text(json, "unit", words_unit(report_metric(picture->report)));
+	json_integer(json, "decimals", report_metric(picture->report)->decimals);
 	json_boolean(json, "hanging", picture->report->shape.reverse);
 	json_integer(json, "total", tree->total);
 	json_open_array(json, "labels");

@@ -42,6 +42,35 @@ static void print_field(const char *name, const char *value, FILE *out)
 		fprintf(out, "%-9s%s\n", name, value);
 }
 
+static void print_host(const struct profile_source *source, FILE *out)
+{
+	if (source->rate_hz)
+		fprintf(out, "Host     %s (Linux %s, %s)\n", source->host, source->kernel,
+			words_counted(source->cpus, "CPU").text);
+	else
+		print_field("Host", source->host, out);
+}
+
+static bool has_timer(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->sources.count; i++)
+		if (profile->sources.items[i].rate_hz)
+			return true;
+	return false;
+}
+
+/* An import may name no threads, or threads but not their processes. */
+static void print_tasks(const struct report *report, FILE *out)
+{
+	const struct totals *totals = report->totals;
+
+	if (totals->processes || has_timer(report->profile))
+		fprintf(out, "Tasks    %s in %s\n", words_counted(totals->threads, "thread").text,
+			words_counted(totals->processes, "process").text);
+	else if (totals->threads)
+		print_field("Tasks", words_counted(totals->threads, "thread").text, out);
+}
+
 static void print_head(const struct report *report, FILE *out)
 {
 	const struct profile *profile = report->profile;
@@ -56,8 +85,7 @@ static void print_head(const struct report *report, FILE *out)
 			print_field("Target", source->target, out);
 		if (profile->sources.count == 1)
 			print_field("Command", source->command, out);
-		fprintf(out, "Host     %s (Linux %s, %s)\n", source->host, source->kernel,
-			words_counted(source->cpus, "CPU").text);
+		print_host(source, out);
 	}
 	if (profile->sources.count > LISTED_SOURCES)
 		fprintf(out, "         and %s\n",
@@ -66,13 +94,15 @@ static void print_head(const struct report *report, FILE *out)
 	for (size_t i = 0; i < profile->labels.count; i++)
 		fprintf(out, "Label    %s=%s\n", profile->labels.items[i].key,
 			profile->labels.items[i].value);
-	fprintf(out, "Time     %s from %s\n", words_duration(totals->duration_ns).text,
-		words_time(totals->start_ns).text);
-	fprintf(out, "Tasks    %s in %s\n", words_counted(totals->threads, "thread").text,
-		words_counted(totals->processes, "process").text);
-	fputs("CPU      ", out);
-	print_sample_figures(report, out);
-	fputs("\n", out);
+	print_field("Time", words_span(totals).text, out);
+	print_tasks(report, out);
+	if (has_timer(profile)) {
+		fputs("CPU      ", out);
+		print_sample_figures(report, out);
+		fputs("\n", out);
+	}
+	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
+		print_field("Total", words_imported_total(report_metric(report)).text, out);
 	if (totals->operations) {
 		fputs("GPU      ", out);
 		print_gpu_figures(totals, out);

@@ -79,9 +79,14 @@ struct words words_weight_cell(uint64_t weight, const struct profile_metric *met
 	return words("%s%s", words_count(whole).text, fraction(weight, metric).text);
 }
 
+const char *words_unit(const struct profile_metric *metric)
+{
+	return strcmp(metric->unit, "count") == 0 ? metric->name : metric->unit;
+}
+
 struct words words_weight(uint64_t weight, const struct profile_metric *metric)
 {
-	const char *noun = strcmp(metric->unit, "count") == 0 ? metric->name : metric->unit;
+	const char *noun = words_unit(metric);
 
 	if (strcmp(noun, "nanoseconds") == 0 || strcmp(noun, "bytes") == 0)
 		return words_weight_cell(weight, metric);
@@ -100,6 +105,26 @@ struct words words_time(uint64_t wall_ns)
 	if (localtime_r(&seconds, &time))
 		strftime(result.text, sizeof(result.text), "%F %T %z", &time);
 	return result;
+}
+
+struct words words_span(const struct totals *totals)
+{
+	/* perf counts from the machine's start, which would read as a date in 1970. */
+	const uint64_t earliest_date_ns = 20 * 365 * 86400ull * NS_PER_SECOND;
+
+	if (totals->start_ns >= earliest_date_ns)
+		return words("%s from %s", words_duration(totals->duration_ns).text,
+			     words_time(totals->start_ns).text);
+	return totals->duration_ns ? words_duration(totals->duration_ns) : (struct words){ "" };
+}
+
+struct words words_imported_total(const struct profile_metric *metric)
+{
+	struct words weight = words_weight(metric->total - metric->removed, metric);
+
+	if (strcmp(metric->unit, "count") == 0 || strcmp(metric->unit, metric->name) == 0)
+		return weight;
+	return words("%s of %.*s", weight.text, words_prefix_size(metric->name, 24), metric->name);
 }
 
 struct words words_share(uint64_t part, uint64_t whole)
@@ -199,6 +224,27 @@ static struct words on_lines(const struct report *report)
 		     absent ? "--lines adds nothing: the recording has no source lines." : "");
 }
 
+static struct words on_other_metrics(const struct report *report)
+{
+	const struct profile *profile = report->profile;
+	struct words others = { "" };
+
+	if (profile->metrics.count == METRIC_FIRST_IMPORTED)
+		return others;
+	for (uint32_t id = 0; id < profile->metrics.count; id++) {
+		const char *name = profile->metrics.items[id].name;
+
+		if (id == report->shape.metric || !metric_is_present(profile, id))
+			continue;
+		if (strlen(others.text) + strlen(name) > 120) {
+			others = words("%s%s", others.text, *others.text ? " and more" : "others");
+			break;
+		}
+		others = words("%s%s%s", others.text, *others.text ? ", " : "", name);
+	}
+	return *others.text ? words("--metric also takes: %s.", others.text) : others;
+}
+
 void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),
 		       void *context)
 {
@@ -208,6 +254,7 @@ void words_each_caveat(const struct report *report, void (*say)(void *context, c
 		words_on_filters(report),
 		words_on_rates(report),
 		on_lines(report),
+		on_other_metrics(report),
 		report->shape.metric == METRIC_GPU ? words_on_estimates(report->totals)
 						   : (struct words){ "" },
 	};

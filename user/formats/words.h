@@ -14,10 +14,19 @@ struct words words_duration(uint64_t ns);			  /* 12.3 ms */
 struct words words_size(uint64_t bytes);			  /* 1.2 MB */
 struct words words_time(uint64_t wall_ns); /* local, with its offset from UTC */
 
+/* What a metric's weights are numbers of: its unit, or its name if that is only "count". */
+const char *words_unit(const struct profile_metric *metric);
+
 /* A weight as "1,200 samples" or "3.1 ms"; as "1,200" or "3.1 ms"; and exactly, as "1200.5". */
 struct words words_weight(uint64_t weight, const struct profile_metric *metric);
 struct words words_weight_cell(uint64_t weight, const struct profile_metric *metric);
 struct words words_weight_exact(uint64_t weight, const struct profile_metric *metric);
+
+/* "2.00 s from 2026-01-31 03:10:00 +0000", or as much of that as an import knows. */
+struct words words_span(const struct totals *totals);
+
+/* What filters left of an imported metric, with its name: "1.76 s of cpu", "12 samples". */
+struct words words_imported_total(const struct profile_metric *metric);
 
 /* Never rounds a part to none or all of the whole. */
 struct words words_share(uint64_t part, uint64_t whole);

@@ -131,7 +131,8 @@ static bool count_tasks(const struct profile *profile, struct totals *totals, co
 				   profile->threads.items[id].tid };
 
 		if (active[id])
-			done &= interner_add(&processes, key, 2 * sizeof(*key), NULL) &&
+			done &= (!key[1] ||
+				 interner_add(&processes, key, 2 * sizeof(*key), NULL)) &&
 				(!key[2] || interner_add(&threads, key, sizeof(key), NULL));
 	}
 	totals->processes = processes.entries.count;
