@@ -67,14 +67,30 @@ class Page:
             wait_until(lambda: self.evaluate("[document.readyState, location.protocol]")
                        == ["complete", url[:url.index(":") + 1]])
 
+    def settle(self):
+        """Waits until what the last event changed is drawn, and what drawing changed too."""
+        self.evaluate("new Promise(done => requestAnimationFrame(() => "
+                      "requestAnimationFrame(done)))")
+
+    def mouse_at(self, x, y, *kinds, button="left", held=False, control=False):
+        for kind in kinds:
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, clickCount=1,
+                      button="none" if kind == "mouseMoved" and not held else button,
+                      modifiers=2 * control)
+
     def mouse(self, element, *kinds):
         """Sends events to the middle of the element that this expression finds."""
         self.evaluate("new Promise(done => requestAnimationFrame(done))")
-        x, y = self.evaluate(f"(box => [box.x + box.width / 2, box.y + box.height / 2])"
-                             f"({element}.getBoundingClientRect())")
-        for kind in kinds:
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, clickCount=1,
-                      button="none" if kind == "mouseMoved" else "left")
+        self.mouse_at(*self.evaluate(f"(box => [box.x + box.width / 2, box.y + box.height / 2])"
+                                     f"({element}.getBoundingClientRect())"), *kinds)
+
+    def drag(self, start, end):
+        self.mouse_at(*start, "mouseMoved", "mousePressed")
+        self.mouse_at(*end, "mouseMoved", "mouseReleased", held=True)
+
+    def wheel(self, x, y, down, control=False):
+        self.call("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=down,
+                  modifiers=2 * control)
 
     def hover(self, element):
         self.mouse(element, "mouseMoved")

@@ -8,12 +8,12 @@ import { hashText } from "./names.js";
 /** @type {Map<string, {title: string, hue: number, saturation: number, lightness: number}>} */
 export const KINDS = new Map([
   ["python", { title: "Python", hue: 164, saturation: 46, lightness: 52 }],
-  ["native", { title: "native", hue: 28, saturation: 92, lightness: 67 }],
-  ["inlined", { title: "inlined", hue: 34, saturation: 90, lightness: 84 }],
-  ["jit", { title: "JIT", hue: 57, saturation: 88, lightness: 58 }],
+  ["native", { title: "native", hue: 28, saturation: 90, lightness: 69 }],
+  ["inlined", { title: "inlined", hue: 32, saturation: 90, lightness: 85 }],
+  ["jit", { title: "JIT", hue: 60, saturation: 82, lightness: 47 }],
   ["kernel", { title: "kernel", hue: 206, saturation: 88, lightness: 74 }],
   ["range", { title: "range", hue: 334, saturation: 52, lightness: 42 }],
-  ["device", { title: "GPU", hue: 256, saturation: 66, lightness: 56 }],
+  ["device", { title: "GPU", hue: 256, saturation: 58, lightness: 55 }],
   ["mark", { title: "mark", hue: 220, saturation: 6, lightness: 84 }],
   ["process", { title: "process", hue: 218, saturation: 18, lightness: 34 }],
 ]);
@@ -30,9 +30,9 @@ const LIGHT_INK = "#fff";
 export function paintOf(kind, name, dark) {
   const { hue, saturation, lightness } = KINDS.get(kind) ?? { hue: 0, saturation: 0, lightness: 80 };
   const hash = hashText(name);
-  const turn = name ? (hash >>> 8) % 11 - 5 : 0;
-  const lift = name ? (hash >>> 20) % 7 - 3 : 0;
-  const deep = lightness < 50 || kind === "device";
+  const turn = name ? (hash >>> 8) % 9 - 4 : 0;
+  const lift = name ? (hash >>> 20) % 5 - 2 : 0;
+  const deep = ["range", "device", "process"].includes(kind);
   return {
     fill: `hsl(${hue + turn} ${saturation * (dark ? 0.8 : 1)}% ` +
       `${lightness + lift - (dark && !deep ? 7 : 0)}%)`,

@@ -12,6 +12,9 @@ import { spellDuration, spellShare, spellWeight } from "./words.js";
  * @typedef {import("./scene.js").Viewer} Viewer
  */
 
+/** A tooltip has no room for more. */
+const TIP_NAME_LIMIT = 2000;
+
 /**
  * @param {import("./scene.js").Scene} scene
  * @param {Subject} subject
@@ -34,8 +37,9 @@ function spellFigure({ metric, sides, weights, total, functions }, subject, weig
  * The whole name, where it is from, and its weights.
  * @param {Viewer} viewer
  * @param {Subject} subject
+ * @param {number} limit of the name's length
  */
-export function describe(viewer, subject) {
+export function describe(viewer, subject, limit = TIP_NAME_LIMIT) {
   const scene = viewer.scene();
   const { names, kinds, modules } = scene.metric;
   const { label } = subject;
@@ -45,7 +49,7 @@ export function describe(viewer, subject) {
     return make("span", weight, `${weight} `, make("b", "", main), ` (${rest})`);
   });
   const swatch = makeSwatch(paintOf(kinds[label], names[label], viewer.theme.dark).fill);
-  return [make("div", "name", names[label]),
+  return [make("div", "name", names[label].slice(0, limit) + (names[label][limit] ? "…" : "")),
     make("div", "figures", ...figures, label ? make("span", "", swatch, origin.join(" · ")) : "")];
 }
 
@@ -142,7 +146,7 @@ export function startDetails(viewer) {
   });
   const draw = memo((/** @type {Subject | null} */ subject, /** @type {unknown[]} */ ...inputs) => {
     byId("hint").hidden = Boolean(subject);
-    byId("subject").replaceChildren(...subject ? describe(viewer, subject) : []);
+    byId("subject").replaceChildren(...subject ? describe(viewer, subject, Infinity) : []);
     byId("actions").replaceChildren(...subject ? actionButtons(viewer, subject) : []);
     return inputs;
   });

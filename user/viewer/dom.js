@@ -1,6 +1,14 @@
 // Helpers for the page. Names are hostile, so they only ever enter it as text nodes.
 
-export const FONT = "12px Inter, system-ui, 'Segoe UI', Roboto, sans-serif";
+/**
+ * The font of style.css. Its ligatures are off, since they would turn 0x into 0×.
+ * @param {CanvasRenderingContext2D} context
+ */
+export function setFont(context) {
+  context.font = "12px Inter, system-ui, 'Segoe UI', Roboto, sans-serif";
+  context.textRendering = "optimizeSpeed";
+  context.textBaseline = "middle";
+}
 
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -50,8 +58,7 @@ export function beginDrawing(canvas, width, height) {
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, width, height);
-  context.font = FONT;
-  context.textBaseline = "middle";
+  setFont(context);
   return context;
 }
 

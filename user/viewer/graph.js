@@ -3,7 +3,7 @@
 import { paintOf, paintOfChange } from "./colours.js";
 import { bothSides, comparedWeight } from "./comparison.js";
 import { hideTip, showMenu, showTip, describe } from "./details.js";
-import { FONT, beginDrawing, followDrag, make, moveSpan, wheelMove } from "./dom.js";
+import { beginDrawing, followDrag, make, moveSpan, wheelMove } from "./dom.js";
 import { Layout } from "./layout.js";
 import { memo } from "./memo.js";
 import { Fitter } from "./names.js";
@@ -53,7 +53,7 @@ export class Graph {
     this.key = key;
     this.canvas = make("canvas", "");
     this.sheet = make("div", "sheet", this.canvas);
-    this.fitter = new Fitter(FONT);
+    this.fitter = new Fitter();
     this.upward = false;
     /** @type {Layout | null} */
     this.layout = null;

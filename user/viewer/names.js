@@ -1,58 +1,56 @@
-// Shortens names so that what tells them apart goes last: first the template arguments' scopes and
-// depth, then the arguments, then the name's own scopes.
+// Shortens names so that what tells them apart goes last. A C++ name loses its parameters, then the
+// scopes and depth of its template arguments, then its own scopes, and only then its end.
+
+import { setFont } from "./dom.js";
 
 /** A longer name is never drawn whole, so the rest of it need not be read. */
 const SHORTENED_LIMIT = 4000;
-const OPERATOR = /operator\s?(?:<=>|<<=?|>>=?|->\*?|[<>]=?|\(\))/y;
+const TOKEN = /operator\s?(?:<=>|<<=?|>>=?|->\*?|[<>]=?|\(\))|->|::|\w+|[^]/g;
+const NOISE = /\(anonymous namespace\)::|\[abi:\w+\]| \[clone [^\]]{1,40}\]/g;
+/** These say nothing without the scope around them. */
+const NAMELESS = /^(?:operator\(\)|λ|(?:call|_M_invoke|apply|run)\b)/;
 
 /**
- * Replaces with an ellipsis what lies more than `depth` brackets deep.
+ * Drops every list of parameters, and folds the template arguments that lie deeper than `depth`.
+ * Returns the name's scopes, outermost first.
  * @param {string} name
  * @param {number} depth
  */
-function foldBrackets(name, depth) {
-  let folded = "";
-  for (let i = 0, level = 0; i < name.length; i++) {
-    OPERATOR.lastIndex = i;
-    const token = (name[i] === "o" && OPERATOR.exec(name)?.[0]) ||
-      (name.startsWith("->", i) ? "->" : name[i]);
-    i += token.length - 1;
-    if (token === ">" && level)
-      level--;
-    if (level <= depth)
-      folded += token;
-    // A bracket that opens a name is Rust's <Type as Trait> or Python's <module>, not arguments.
-    if (token === "<" && (level || /\w/.test(name[i - 1] ?? "") || folded.endsWith(" <")) &&
-        level++ === depth)
-      folded += "…";
+function foldScopes(name, depth) {
+  const scopes = [""];
+  let [level, parentheses] = [0, 0];
+  for (const token of name.match(TOKEN) ?? []) {
+    const closes = token === ")" && parentheses > 0;
+    parentheses += Number(token === "(") - Number(closes);
+    if (parentheses || closes)
+      continue;
+    level -= Number(token === ">" && level > 0);
+    const folds = token === "<" && level === depth;
+    if (token === "::" && !level)
+      scopes.push("");
+    else if (level <= depth)
+      scopes[scopes.length - 1] += folds ? "<…" : token;
+    level += Number(token === "<");
   }
-  return folded;
+  return scopes.map((scope) => scope
+    .replace(/(?:\{lambda#\d+\}(?:::operator\(\)(?: const)?)?(?:::)?)+/g, "λ")
+    .replace(/\b\w+::(?!λ)/g, "").replace(/ (?=>)| const$/g, ""));
 }
-
-/** @param {string} name */
-function dropParameters(name) {
-  for (let round = 0; round < 3; round++)
-    name = name.replace(/(operator\(\))|\([^()]*\)(?: const)?/g, "$1");
-  return name;
-}
-
-/** @param {string} text */
-const dropScopes = (text) => text.replace(/\b\w+::/g, "");
 
 /** @param {string} name */
 function shortenCompiled(name) {
-  const plain = name.replace(/\(anonymous namespace\)::|\[abi:\w+\]| \[clone [^\]]{1,40}\]/g, "");
-  const bare = dropParameters(plain).replace(/^(?:void|std::enable_if<[^<>]*>::type) /, "");
-  const shallow = foldBrackets(bare, 1).replace(/<.*>/, dropScopes).replace(/ >/g, ">");
-  const flat = foldBrackets(bare, 0);
-  const scopes = flat.split("::");
-  // "operator()" and "{lambda#1}" say nothing without the function around them.
-  let last = scopes.length - 1;
-  while (last > 0 && /^(?:operator\(\)|\{|call$|_M_invoke$)/.test(scopes[last]))
-    last--;
-  const own = scopes.slice(last).join("::");
-  return [plain, shallow, shallow.replace(/^(?:\w+::)+(?=\w+<)/, ""), flat,
-    scopes.slice(Math.max(last - 1, 0)).join("::"), own, own.replace(/<…>/g, "")];
+  const plain = name.replace(NOISE, "");
+  const bare = plain.replace(/^(?:void|std::enable_if<[^<>]{0,200}>::type) /, "");
+  const [detailed, flat] = [foldScopes(bare, 1), foldScopes(bare, 0)];
+  const last = flat.length - 1;
+  // A scope that opens with a bracket is Rust's <Type as Trait>.
+  const scopes = flat.map((scope, i) => i === last || scope.startsWith("<") ? detailed[i] : scope);
+  let own = last;
+  while (own > 0 && NAMELESS.test(flat[own]))
+    own--;
+  const from = (/** @type {number} */ first) => scopes.slice(Math.max(first, 0)).join("::")
+    .replace(/(?:::λ(?:::operator\(\))?)+/g, "::λ");
+  return [plain, detailed.join("::"), from(0), from(own - 1), from(own)];
 }
 
 /**
@@ -65,7 +63,7 @@ export function spellings(name, kind) {
   let shorter = [start.replace(/^[\w.-]+\/(?:[\w.-]+\/)*(?=[\w-]+\.)/, "")];
   if (kind === "python")
     shorter = start.startsWith("<") ? [] : [start.replace(/ \([^()]*\)$/, "")];
-  else if (kind !== "process" && /::|\w</.test(start))
+  else if (kind !== "process" && /::|\w[<(]/.test(start))
     shorter = shortenCompiled(start);
   const found = [start];
   for (const each of shorter) {
@@ -75,13 +73,12 @@ export function spellings(name, kind) {
   return found;
 }
 
-/** Fits names to widths, in one font. */
+/** Fits names to widths, in the page's font. */
 export class Fitter {
-  /** @param {string} font */
-  constructor(font) {
+  constructor() {
     this.context = /** @type {CanvasRenderingContext2D} */ (
       document.createElement("canvas").getContext("2d"));
-    this.context.font = this.font = font;
+    setFont(this.context);
     /** @type {Map<string, number>} */
     this.letters = new Map();
     /** @type {Map<string, string[]>} */

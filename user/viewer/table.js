@@ -3,7 +3,7 @@
 import { paintOf } from "./colours.js";
 import { bothSides, comparedWeight, spellChange, spellSide } from "./comparison.js";
 import { actionsOn, describe, hideTip, showMenu, showTip } from "./details.js";
-import { FONT, byId, make, makeButton, makeSwatch } from "./dom.js";
+import { byId, make, makeButton, makeSwatch } from "./dom.js";
 import { memo } from "./memo.js";
 import { Fitter } from "./names.js";
 import { spellAmount, spellShare } from "./words.js";
@@ -84,7 +84,7 @@ export class Table {
     this.viewer = viewer;
     this.element = byId("lines");
     this.sheet = make("div", "sheet");
-    this.fitter = new Fitter(FONT);
+    this.fitter = new Fitter();
     /** @type {Int32Array} The labels listed. */
     this.labels = new Int32Array();
     this.weightColumns = memo(weightColumns);

@@ -2,14 +2,14 @@
 
 import { paintOf } from "./colours.js";
 import { hideTip, showTip } from "./details.js";
-import { FONT, beginDrawing, byId, followDrag, make, moveSpan, wheelMove } from "./dom.js";
+import { beginDrawing, byId, followDrag, make, moveSpan, wheelMove } from "./dom.js";
 import { memo } from "./memo.js";
 import { Fitter } from "./names.js";
 import { FACETS, passingLanes } from "./selection.js";
 import { stacksThrough } from "./stacks.js";
 import { toggled } from "./state.js";
 import { busyness, eventsAround, makeTracks } from "./tracks.js";
-import { spellDuration, spellMoment, spellShare, spellWeight } from "./words.js";
+import { spellDuration, spellMoment, spellWeight } from "./words.js";
 
 /**
  * @typedef {import("./tracks.js").Track} Track
@@ -29,7 +29,7 @@ export class Timeline {
     this.element = byId("tracks");
     this.canvas = make("canvas", "");
     this.sheet = make("div", "sheet", this.canvas);
-    this.fitter = new Fitter(FONT);
+    this.fitter = new Fitter();
     this.tracks = makeTracks(viewer.profile);
     this.rows = this.openRows();
     this.bounds = { whole: viewer.profile.duration, least: 100 };
@@ -57,7 +57,7 @@ export class Timeline {
 
   /** Where the titles end and time begins. */
   get left() {
-    return Math.min(230, Math.round(this.element.clientWidth / 3));
+    return Math.min(250, Math.round(this.element.clientWidth / 3));
   }
 
   get span() {
@@ -215,8 +215,8 @@ export class Timeline {
     const width = this.element.clientWidth - this.left;
     const cache = (counted ? this.matchedBins : this.allBins)(span, width, counted);
     // Bins of only a sample or two would show the timer's beat instead of the load.
-    const most = (span[1] - span[0]) / (4 * track.metric.weightNs);
-    const count = Math.max(Math.floor(most > 100 ? Math.min(most, width) : width), 1);
+    const most = (span[1] - span[0]) / (8 * track.metric.weightNs);
+    const count = Math.max(Math.floor(most > 50 ? Math.min(most, width) : width), 1);
     const bins = cache.get(track) ?? busyness(track, span, count, counted);
     cache.set(track, bins);
     return bins;
@@ -257,8 +257,7 @@ export class Timeline {
     if (track.children.length)
       context.fill(new Path2D(track.open ? `M${x} ${middle - 3}h8l-4 5z` : `M${x + 2} ${middle - 5}v8l5 -4z`));
     const { weightNs } = track.metric;
-    const amount = !weightNs ? "" : track.lanes[0].device === undefined || track.children.length ?
-      spellDuration(track.weight * weightNs) : spellShare(track.weight, this.bounds.whole);
+    const amount = weightNs ? spellDuration(track.weight * weightNs) : "";
     const room = context.measureText(amount).width + 8;
     context.fillText(amount, left - room, middle);
     context.fillStyle = passes ? theme.text : theme.faint;

@@ -101,7 +101,7 @@ export function makeTracks(profile) {
   }
   // Many threads must not push the devices out of sight.
   for (const track of hosts)
-    track.open = !devices.length || track.children.length <= 4;
+    track.open = !devices.length || track.children.length <= 2;
   return [...hosts, ...devices];
 }
 
