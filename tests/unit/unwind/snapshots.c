@@ -183,6 +183,16 @@ TEST(walk_without_cfi_finds_the_same_frames_under_one_mark)
 	assert_int_equal(walk.frames[walk.count - 2].kind, UNWIND_RECOVERED);
 }
 
+TEST(memo_of_other_mappings_is_not_used)
+{
+	map_files(false);
+	for (size_t i = 0; i < ARRAY_SIZE(cache.memos); i++)
+		cache.memos[i] = (struct unwind_memo){ .address = taken->registers.ip,
+						       .stamp = cache.stamps - 1,
+						       .kind = MEMO_ENTRY };
+	walk_both(taken);
+}
+
 TEST(stamp_that_comes_round_finds_no_old_memo)
 {
 	uint64_t stamp;
@@ -301,6 +311,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(walk_agrees_with_the_c_library),
 		cmocka_unit_test(walk_without_cfi_finds_the_same_frames_under_one_mark),
+		cmocka_unit_test(memo_of_other_mappings_is_not_used),
 		cmocka_unit_test(stamp_that_comes_round_finds_no_old_memo),
 		cmocka_unit_test(damaged_snapshots_end_with_a_cause),
 		cmocka_unit_test(chain_of_frame_pointers_must_rise_and_end),
