@@ -25,7 +25,7 @@ static char *find_gap(char *text)
 	return strrchr(text, ' ');
 }
 
-/* A tier's mark, the name, a space and FILE:LINE:COLUMN. Takes `text`. */
+/* The name, a space and FILE:LINE:COLUMN. Takes `text`. */
 static struct source_frame parse_script(char *text)
 {
 	struct source_frame frame = { .name = text };
@@ -47,6 +47,16 @@ static struct source_frame parse_script(char *text)
 	return frame;
 }
 
+/* An `o` before the mark stands for code that was entered in the middle of a loop. */
+static const char *skip_tier(const char *text)
+{
+	static const char marks[] = "~^+*'";
+
+	if (text[0] == 'o' && strspn(text + 1, marks))
+		text++;
+	return text + strspn(text, marks);
+}
+
 static struct source_frame parse_v8(const char *entry)
 {
 	static const char *const tags[] = { "JS:",   "LazyCompile:", "Function:",
@@ -54,7 +64,7 @@ static struct source_frame parse_v8(const char *entry)
 
 	for (size_t i = 0; i < ARRAY_SIZE(tags); i++) {
 		const char *rest = starts_with(entry, tags[i]) ? entry + strlen(tags[i]) : "";
-		char *text = rest[0] ? strdup(rest + strspn(rest, "~^+*'")) : NULL;
+		char *text = rest[0] ? strdup(skip_tier(rest)) : NULL;
 
 		if (text)
 			return parse_script(text);

@@ -167,7 +167,8 @@ static void *work(void *argument)
 		pthread_mutex_unlock(&loader->lock);
 		perform(worker, task);
 		pthread_mutex_lock(&loader->lock);
-		worker->working = task->busy = false;
+		worker->working = false;
+		task->busy = false;
 		pthread_mutex_unlock(&loader->lock);
 		pthread_cond_signal(&loader->finished);
 		release_file(task->file);

@@ -56,9 +56,10 @@ static const char *describe(const struct image *image, uint64_t address)
 	struct binary *binary = open_bytes(image->bytes, image->size);
 	struct go_table *table = go_table_new(binary);
 	struct source source = { 0 };
-	size_t length = text[0] = 0;
+	size_t length = 0;
 	bool found = table && go_table_find(table, address, &source);
 
+	text[0] = '\0';
 	assert_int_equal(found, source.count > 0);
 	for (size_t i = 0; i < MIN(source.count, 3); i++)
 		length += sprintf(text + length, "%.30s %.30s:%u;", source.frames[i].name,

@@ -145,13 +145,14 @@ TEST(names_lose_their_tiers_and_signatures)
 	static const struct {
 		enum jit_runtime runtime;
 		const char *entry, *name, *file;
-		uint32_t line;
+		size_t line;
 	} cases[] = {
 		{ JIT_NODE, "JS:*leaf /a b/c.js:2:14", "leaf", "/a b/c.js", 2 },
 		{ JIT_NODE, "JS:~get size node:fs:10:3", "get size", "node:fs", 10 },
 		{ JIT_NODE, "LazyCompile:^f file:///m.mjs:7", "f", "file:///m.mjs", 7 },
 		{ JIT_OTHER, "JS:+ /x/y.js:1:1", "(anonymous y.js:1)", "/x/y.js", 1 },
 		{ JIT_NODE, "JS:*g [eval]:3:1", "g", "[eval]", 3 },
+		{ JIT_NODE, "JS:o+'open /a.js:3:1", "open", "/a.js", 3 },
 		{ JIT_NODE, "JS:", "JS:", "", 0 },
 		{ JIT_NODE, "RegExp:a b:1", "RegExp:a b:1", "", 0 },
 		{ JIT_JVM, "long[] a.B$C.d(int, a.E)", "a.B$C.d", "", 0 },
