@@ -5,6 +5,7 @@
 
 enum {
 	EXIT_USAGE = 2,
+	EXIT_REGRESSION = 3,
 	EXIT_RECORD_FAILED = 125,
 	EXIT_CANNOT_RUN = 126,
 	EXIT_NOT_FOUND = 127,
@@ -13,6 +14,7 @@ enum {
 /* Each takes its own name as argv[0] and returns the exit status. */
 int cli_record(int argc, char **argv);
 int cli_report(int argc, char **argv);
+int cli_diff(int argc, char **argv);
 int cli_doctor(int argc, char **argv);
 int cli_env(int argc, char **argv);
 

@@ -9,6 +9,7 @@ static const struct {
 } subcommands[] = {
 	{ "record", cli_record, "record a command, running processes or the whole machine" },
 	{ "report", cli_report, "turn recordings into text, flame graphs and more" },
+	{ "diff", cli_diff, "what got slower or faster, and whether it is more than noise" },
 	{ "doctor", cli_doctor, "what works on this machine, and how to mend the rest" },
 	{ "env", cli_env, "the variables that load the GPU shim, for jobs started elsewhere" },
 };

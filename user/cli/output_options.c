@@ -17,10 +17,12 @@ enum {
 
 static const struct format formats[] = {
 	[FORMAT_DATABASE] = { "db", ".db", .binary = true },
-	[FORMAT_TEXT] = { "text", ".txt", format_text, .shows_caveats = true },
-	[FORMAT_FOLDED] = { "folded", ".folded", .write = format_folded },
-	[FORMAT_SVG] = { "svg", ".svg", .write = format_svg },
-	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, .shows_caveats = true },
+	[FORMAT_TEXT] = { "text", ".txt", format_text, .shows_caveats = true,
+			  .compare = diff_text },
+	[FORMAT_FOLDED] = { "folded", ".folded", .write = format_folded, .compare = diff_folded },
+	[FORMAT_SVG] = { "svg", ".svg", .write = format_svg, .compare = diff_svg },
+	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, .shows_caveats = true,
+			     .compare = diff_summary },
 	[FORMAT_PPROF] = { "pprof", ".pb.gz", format_pprof, .binary = true,
 			   .other_extension = ".pprof" },
 	[FORMAT_TRACE] = { "trace", ".json", .write = format_trace },
@@ -29,22 +31,24 @@ static const struct format formats[] = {
 
 #define FORMAT_NAMES "db, text, folded, svg, html, pprof, trace or summary"
 #define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg, .html, .pb.gz or .json"
+#define DIFF_FORMAT_NAMES "text, folded, svg or summary"
+#define DIFF_FORMAT_EXTENSIONS ".txt, .folded, .svg or .json"
 
 void outputs_print_help(FILE *out, enum outputs_use use)
 {
-	bool record = use == OUTPUTS_FOR_RECORD;
+	bool record = use == OUTPUTS_FOR_RECORD, diff = use == OUTPUTS_FOR_DIFF;
 
 	fprintf(out,
 		"Outputs:\n"
 		"  -o, --output FILE     may be repeated (default: %s)\n"
-		"                        " FORMAT_EXTENSIONS "\n"
+		"                        %s\n"
 		"                        chooses the format, and - is standard output;\n"
 		"                        %%h is the host, %%p the PID and %%q{VAR} a variable\n"
-		"      --format NAME     " FORMAT_NAMES " (JSON)\n"
+		"      --format NAME     %s (JSON)\n"
 		"      --metric NAME     cpu, or gpu for device time under the launching stacks\n"
 		"      --title TEXT      the heading of the flame graph and the text\n"
 		"      --top N|all       rows in each table (default: 30)\n"
-		"      --sort self|total the order of functions (default: self)\n"
+		"%s"
 		"      --redact          leave out arguments, directories, host and user names\n"
 		"\nFilters%s:\n%s"
 		"      --tid TID[,TID]   only these threads\n"
@@ -57,6 +61,9 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"      --reverse         merge stacks from the leaf\n"
 		"      --lines           add file:line to frames that have them\n",
 		record ? "stackfuse.db and stackfuse.html" : "text on standard output",
+		diff ? DIFF_FORMAT_EXTENSIONS : FORMAT_EXTENSIONS,
+		diff ? DIFF_FORMAT_NAMES : FORMAT_NAMES,
+		diff ? "" : "      --sort self|total the order of functions (default: self)\n",
 		record ? " (the recording itself keeps everything)" : "",
 		record ? "" : "      --pid PID[,PID]   only these processes\n");
 }
@@ -116,7 +123,8 @@ static int set_format(struct outputs *outputs, const char *name, struct error *e
 			return 0;
 		}
 	}
-	return error_set(error, -EINVAL, "--format is " FORMAT_NAMES ", not \"%s\".", name);
+	return error_set(error, -EINVAL, "--format is %s, not \"%s\".",
+			 outputs->use == OUTPUTS_FOR_DIFF ? DIFF_FORMAT_NAMES : FORMAT_NAMES, name);
 }
 
 static int set_metric(struct outputs *outputs, const char *name, struct error *error)
@@ -310,6 +318,14 @@ static int choose_format(const struct outputs *outputs, struct output *output, c
 		output->format = outputs->format;
 	if (!output->format && !destination_is_file(output->destination))
 		output->format = &formats[FORMAT_TEXT];
+	/* A comparison has no trace, so there .json is the summary. */
+	if (outputs->use == OUTPUTS_FOR_DIFF && output->format == &formats[FORMAT_TRACE] &&
+	    outputs->format != output->format)
+		output->format = &formats[FORMAT_SUMMARY];
+	if (outputs->use == OUTPUTS_FOR_DIFF && !(output->format && output->format->compare))
+		return error_set(error, -EINVAL,
+				 "a comparison is written as " DIFF_FORMAT_NAMES ".\n"
+				 "End the name in " DIFF_FORMAT_EXTENSIONS ", or give --format.");
 	if (!output->format)
 		return error_set(error, -EINVAL,
 				 "the name %s tells no format that this version writes.\n"
@@ -350,7 +366,7 @@ static int add_defaults(struct outputs *outputs, struct error *error)
 	const struct format *second = outputs->format ?: &formats[FORMAT_HTML];
 	int result;
 
-	if (outputs->use == OUTPUTS_FOR_REPORT)
+	if (outputs->use != OUTPUTS_FOR_RECORD)
 		return add_file(outputs, "-", NULL, error);
 	result = add_file(outputs, names[FORMAT_DATABASE], &formats[FORMAT_DATABASE], error);
 	if (!result && second->write)

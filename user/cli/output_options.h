@@ -3,7 +3,7 @@
 
 #include "cli/destination.h"
 #include "cli/outputs.h"
-#include "formats/formats.h"
+#include "formats/diff.h"
 #include "profile/filter.h"
 
 struct format {
@@ -12,6 +12,7 @@ struct format {
 	bool shows_caveats;
 	bool binary;
 	const char *other_extension; /* or NULL */
+	diff_writer *compare;	     /* NULL if it cannot show a comparison */
 };
 
 struct output {

@@ -182,7 +182,9 @@ static int write_database(const struct report *report, struct output *output, st
 	return result ?: destination_commit_database(output->destination, error);
 }
 
-static int write_stream(const struct report *report, struct output *output, struct error *error)
+/* Writes `diff` if it is given, and else `report`. */
+static int write_stream(const struct report *report, const struct diff_report *diff,
+			struct output *output, struct error *error)
 {
 	struct error later;
 	FILE *out, *plain;
@@ -191,8 +193,12 @@ static int write_stream(const struct report *report, struct output *output, stru
 	if (result)
 		return result;
 	plain = output->compressed ? compress_open(out) : out;
-	result = plain ? (output->format->write ?: stream_database)(report, plain, error)
-		       : error_no_memory(error);
+	if (!plain)
+		result = error_no_memory(error);
+	else if (diff)
+		result = output->format->compare(diff, plain, error);
+	else
+		result = (output->format->write ?: stream_database)(report, plain, error);
 	if (plain && plain != out)
 		fclose(plain);
 	if (destination_is_file(output->destination) && !ferror(out))
@@ -214,9 +220,9 @@ static bool write_all(struct outputs *outputs, const struct report *report, bool
 
 		if (output->written || !(output->format->write ? others : databases))
 			continue;
-		output->written =
-			!(in_place ? write_database : write_stream)(report, output, &error) &&
-			!destination_commit(output->destination, &error);
+		output->written = !(in_place ? write_database(report, output, &error)
+					     : write_stream(report, NULL, output, &error)) &&
+				  !destination_commit(output->destination, &error);
 		if (!output->written)
 			cli_say("%s", error.message);
 		done &= output->written;
@@ -246,9 +252,19 @@ static void say_warning(const char *text)
 	cli_say("%s", text);
 }
 
+/* Whether every output has the caveats, and goes where the user sees it. */
+static bool caveats_are_shown(const struct outputs *outputs)
+{
+	bool shown = true;
+
+	for (size_t i = 0; i < outputs->files.count; i++)
+		shown &= outputs->files.items[i].format->shows_caveats &&
+			 !destination_is_file(outputs->files.items[i].destination);
+	return shown;
+}
+
 static bool say_summary(const struct outputs *outputs, const struct report *report)
 {
-	bool shown = !report->totals->damaged;
 	struct error error;
 
 	if (outputs->use == OUTPUTS_FOR_RECORD) {
@@ -257,16 +273,13 @@ static bool say_summary(const struct outputs *outputs, const struct report *repo
 		cli_say("%s", error.message);
 		return false;
 	}
-	for (size_t i = 0; i < outputs->files.count; i++)
-		shown &= outputs->files.items[i].format->shows_caveats &&
-			 !destination_is_file(outputs->files.items[i].destination);
-	if (!shown)
+	if (report->totals->damaged || !caveats_are_shown(outputs))
 		words_each_caveat(report, say_caveat, NULL);
 	return true;
 }
 
-static int load(const struct outputs *outputs, struct profile *profile, char *const *paths,
-		size_t count, struct error *error)
+int outputs_load(const struct outputs *outputs, struct profile *profile, char *const *paths,
+		 size_t count, struct error *error)
 {
 	int result = profile ? 0 : error_no_memory(error);
 
@@ -307,7 +320,7 @@ static bool write_profile(struct outputs *outputs, struct profile *profile)
 	return done;
 }
 
-static bool overwrites_input(const struct outputs *outputs, const char *path)
+bool outputs_overwrite_input(const struct outputs *outputs, const char *path)
 {
 	struct stat status;
 
@@ -326,20 +339,51 @@ static bool overwrites_input(const struct outputs *outputs, const char *path)
 	return false;
 }
 
+/* A closed pipe or a size limit must fail one output, not end the program. */
+static void ignore_write_signals(void)
+{
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+}
+
+bool outputs_write_comparison(struct outputs *outputs, const struct comparison *comparison)
+{
+	const struct diff_report diff = { comparison, outputs->title, outputs->top };
+	const struct output *first = outputs->files.items;
+	bool done = true, shown = caveats_are_shown(outputs);
+
+	ignore_write_signals();
+	for (size_t i = 0; i < outputs->files.count; i++) {
+		struct output *output = &outputs->files.items[i];
+		struct error error;
+
+		output->written = !write_stream(NULL, &diff, output, &error) &&
+				  !destination_commit(output->destination, &error);
+		if (!output->written)
+			cli_say("%s", error.message);
+		done &= output->written;
+	}
+	if (!shown)
+		diff_each_caveat(comparison, say_caveat, NULL);
+	/* A CI log must say why the job failed, wherever the table went. */
+	if (!shown || (comparison->regressions && !destination_is_terminal(first->destination)))
+		diff_each_verdict(comparison, say_caveat, NULL);
+	say_written(outputs);
+	return done;
+}
+
 bool outputs_write(struct outputs *outputs, char *const *paths, size_t count)
 {
 	struct profile *profile;
 	struct error error;
 	bool done;
 
-	/* A closed pipe or a size limit must fail one output, not end the program. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
+	ignore_write_signals();
 	for (size_t i = 0; i < count; i++)
-		if (overwrites_input(outputs, paths[i]))
+		if (outputs_overwrite_input(outputs, paths[i]))
 			return false;
 	profile = profile_new();
-	done = !load(outputs, profile, paths, count, &error);
+	done = !outputs_load(outputs, profile, paths, count, &error);
 	if (done)
 		done = write_profile(outputs, profile);
 	else

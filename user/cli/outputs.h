@@ -1,5 +1,5 @@
 /*
- * The files that `record` and `report` write, and the options that choose, filter and shape them.
+ * The files that subcommands write, and the options that choose, filter and shape them.
  *
  * `record` calls outputs_option for each option, outputs_prepare, outputs_begin_recording, and then
  * either outputs_finish_recording or outputs_abandon_recording. `report` calls outputs_write.
@@ -11,11 +11,14 @@
 #include <getopt.h>
 #include <sys/types.h>
 
+struct comparison;
 struct outputs;
+struct profile;
 
 enum outputs_use {
 	OUTPUTS_FOR_RECORD,
 	OUTPUTS_FOR_REPORT,
+	OUTPUTS_FOR_DIFF,
 };
 
 /* What getopt_long returns for these options. A subcommand's own stay below OUTPUTS_FORMAT. */
@@ -113,3 +116,10 @@ bool outputs_finish_recording(struct outputs *outputs);
 
 /* Merges recordings into every output, and prints any failure. False if anything failed. */
 bool outputs_write(struct outputs *outputs, char *const *paths, size_t count);
+
+/* The parts of that which `diff` needs. The first says so if an output would replace `path`. */
+bool outputs_overwrite_input(const struct outputs *outputs, const char *path);
+/* `profile` is new, or NULL if memory ran out. No filter is applied. */
+int outputs_load(const struct outputs *outputs, struct profile *profile, char *const *paths,
+		 size_t count, struct error *error);
+bool outputs_write_comparison(struct outputs *outputs, const struct comparison *comparison);

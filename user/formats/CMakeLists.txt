@@ -11,6 +11,6 @@ target_include_directories(messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(messages PUBLIC PkgConfig::PROTOBUF_C)
 
 stackfuse_layer(formats binary profile viewer messages PkgConfig::YAJL PkgConfig::ZLIB)
-set_source_files_properties(svg.c PROPERTIES
+set_source_files_properties(flame_graph.c PROPERTIES
 	COMPILE_DEFINITIONS FLAME_GRAPH_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/flame_graph.js"
 	OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/flame_graph.js)

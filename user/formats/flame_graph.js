@@ -1,11 +1,11 @@
-// Makes the flame graph of svg.c interactive. Names are hostile: they enter the page only as text.
+// Makes the flame graph of flame_graph.c interactive. Names are hostile: they enter the page only as text.
 // This file is embedded in a CDATA section, so it must not hold that section's closing sequence.
 "use strict";
 
 (() => {
   const SVG = "http://www.w3.org/2000/svg";
   const HTML = "http://www.w3.org/1999/xhtml";
-  // In pixels, as in svg.c.
+  // In pixels, as in flame_graph.c.
   const MARGIN = 12;
   const HEAD = 100;
   const ROW = 18;
@@ -30,8 +30,9 @@
 
   /**
    * A label is a name, a colour and an origin. `nodes` holds five numbers for each frame.
+   * A differential graph has no unit, but for each frame a colour, a mark and its figures.
    * @type {{title: string, unit: string, decimals: number, hanging: boolean, total: number,
-   *   labels: [string, string, string][], nodes: number[]}}
+   *   labels: [string, string, string][], nodes: number[], changes?: [string, string, string][]}}
    */
   const data = JSON.parse(byId("data").textContent ?? "");
 
@@ -109,15 +110,21 @@
     return `${kept.replace(/[\ud800-\udbff]$/, "")}…`;
   }
 
+  /** @param {number} index */
+  function figuresOf(index) {
+    const { total } = frames[index];
+    return data.changes?.[index][2] ?? `${spell(total)}, ${share(total, data.total)}`;
+  }
+
   /** @param {number | undefined} index */
   function describe(index) {
     let text = HINT;
     if (index !== undefined) {
-      const { label, total, self } = frames[index];
+      const { label, self } = frames[index];
       const [name, , origin] = data.labels[label];
       const figures =
-        `${origin ? ` [${fit(origin, 40)}]` : ""} · ${spell(total)}, ${share(total, data.total)}` +
-        `${self ? ` · self ${share(self, data.total)}` : ""}`;
+        `${origin ? ` [${fit(origin, 40)}]` : ""} · ${figuresOf(index)}` +
+        `${self && !data.changes ? ` · self ${share(self, data.total)}` : ""}`;
       text = fit(name, Math.max(20, (page.clientWidth - 2 * MARGIN) / 7.3 - figures.length));
       text += figures;
     }
@@ -174,15 +181,16 @@
    * @param {boolean[] | null} matches
    */
   function drawFrame(index, x, width, matches) {
-    const { label, depth, total } = frames[index];
-    const [name, colour] = data.labels[label];
+    const { label, depth } = frames[index];
+    const [name, labelColour] = data.labels[label];
+    const [colour, mark] = data.changes?.[index] ?? [labelColour, ""];
     const y = HEAD + ROW * (view.hanging ? depth : rows - 1 - depth);
     const group = add(byId("frames"), SVG, "g");
     group.classList.toggle("caller", index < view.zoom);
     group.classList.toggle("current", index === view.zoom && index > 0);
     if (matches) group.classList.add(matches[label] ? "match" : "miss");
     drawnFrames.set(group, index);
-    add(group, SVG, "title", {}, `${name} (${spell(total)}, ${share(total, data.total)})`);
+    add(group, SVG, "title", {}, `${name} (${figuresOf(index)})`);
     add(group, SVG, "rect", {
       x,
       y,
@@ -192,7 +200,8 @@
       fill: matches?.[label] ? MATCH_COLOUR : colour,
     });
     if (width > 6 + 3 * CHARACTER_WIDTH) {
-      add(group, SVG, "text", { x: x + 3, y: y + 12 }, fit(name, (width - 6) / CHARACTER_WIDTH));
+      const text = fit(mark + name, (width - 6) / CHARACTER_WIDTH);
+      add(group, SVG, "text", { x: x + 3, y: y + 12 }, text);
     }
   }
 

@@ -1,7 +1,7 @@
 /* Folded stacks: a sorted line for each stack, with its frames root first and then its weight. */
 #include "formats/formats.h"
 
-#include "formats/words.h"
+#include "formats/diff.h"
 
 #include <ctype.h>
 
@@ -9,11 +9,10 @@
 
 struct line {
 	const char *stack;
-	uint64_t weight;
+	size_t node;
 };
 
 struct folder {
-	const struct profile_metric *metric;
 	struct call_tree tree;
 	struct arena arena;
 	const char **names; /* by label */
@@ -90,7 +89,7 @@ static bool spell_lines(struct folder *folder, size_t longest)
 	for (size_t i = 0; i < folder->tree.nodes.count && stack; i++) {
 		const struct call_node *node = &folder->tree.nodes.items[i];
 		char *end = stpcpy(stack + folder->ends[node->depth], folder->names[node->label]);
-		struct line line = { .weight = node->self };
+		struct line line = { .node = i };
 
 		if (node->self) {
 			line.stack = arena_copy(&folder->arena, stack, end - stack);
@@ -108,22 +107,14 @@ static int compare_lines(const void *left, const void *right)
 	return strcmp(((const struct line *)left)->stack, ((const struct line *)right)->stack);
 }
 
-static void print_lines(struct line *lines, size_t count, const struct profile_metric *metric,
-			FILE *out)
+/* Different names may have been spelled alike, and such lines are summed. */
+static bool is_last_of_stack(const struct folder *folder, size_t at)
 {
-	if (count)
-		qsort(lines, count, sizeof(*lines), compare_lines);
-	for (size_t i = 0; i < count; i++) {
-		/* Different names may have been spelled alike. */
-		if (i + 1 < count && compare_lines(&lines[i], &lines[i + 1]) == 0)
-			lines[i + 1].weight += lines[i].weight;
-		else
-			fprintf(out, "%s %s\n", lines[i].stack,
-				words_weight_exact(lines[i].weight, metric).text);
-	}
+	return at + 1 == folder->lines.count ||
+	       compare_lines(&folder->lines.items[at], &folder->lines.items[at + 1]);
 }
 
-static int fold(struct folder *folder, FILE *out, struct error *error)
+static int fold(struct folder *folder, struct error *error)
 {
 	size_t longest;
 
@@ -137,20 +128,70 @@ static int fold(struct folder *folder, FILE *out, struct error *error)
 				 "Narrow them with --focus, --comm, or --from and --to.");
 	if (!spell_lines(folder, longest))
 		return error_no_memory(error);
-	print_lines(folder->lines.items, folder->lines.count, folder->metric, out);
+	if (folder->lines.count)
+		qsort(folder->lines.items, folder->lines.count, sizeof(struct line), compare_lines);
 	return 0;
+}
+
+static void clear_lines(struct folder *folder)
+{
+	arena_clear(&folder->arena);
+	free(folder->names);
+	free(folder->ends);
+	free(folder->lines.items);
 }
 
 int format_folded(const struct report *report, FILE *out, struct error *error)
 {
-	struct folder folder = { .metric = report_metric(report) };
+	struct folder folder = { 0 };
 	int result = call_tree_build(report->profile, &report->shape, &folder.tree, error)
-			     ?: fold(&folder, out, error);
+			     ?: fold(&folder, error);
+	uint64_t weight = 0;
 
+	for (size_t i = 0; i < folder.lines.count && !result; i++) {
+		weight += folder.tree.nodes.items[folder.lines.items[i].node].self;
+		if (!is_last_of_stack(&folder, i))
+			continue;
+		fprintf(out, "%s %s\n", folder.lines.items[i].stack,
+			words_weight_exact(weight, report_metric(report)).text);
+		weight = 0;
+	}
 	call_tree_clear(&folder.tree);
-	arena_clear(&folder.arena);
-	free(folder.names);
-	free(folder.ends);
-	free(folder.lines.items);
+	clear_lines(&folder);
+	return result;
+}
+
+/* A mean over runs has a fraction, and rounding it would lose the many rare stacks. */
+static struct words spell_mean(double weight)
+{
+	struct words result = words_of("%.4f", weight);
+	char *end = result.text + strlen(result.text);
+
+	while (end[-1] == '0')
+		end--;
+	end[end[-1] == '.' ? -1 : 0] = '\0';
+	return result;
+}
+
+int diff_folded(const struct diff_report *report, FILE *out, struct error *error)
+{
+	const struct comparison *comparison = report->comparison;
+	double scale = comparison->options.absolute ? 1 : comparison->whole.after;
+	double before = 0, after = 0;
+	struct folder folder = { 0 };
+	int result = comparison_outline(comparison, &folder.tree) ? fold(&folder, error)
+								  : error_no_memory(error);
+
+	for (size_t i = 0; i < folder.lines.count && !result; i++) {
+		before += comparison->nodes.items[folder.lines.items[i].node].self.before;
+		after += comparison->nodes.items[folder.lines.items[i].node].self.after;
+		if (!is_last_of_stack(&folder, i))
+			continue;
+		fprintf(out, "%s %s %s\n", folder.lines.items[i].stack,
+			spell_mean(before * scale).text, spell_mean(after * scale).text);
+		before = after = 0;
+	}
+	free(folder.tree.nodes.items);
+	clear_lines(&folder);
 	return result;
 }

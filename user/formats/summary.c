@@ -89,14 +89,11 @@ static void add_metrics(yajl_gen json, const struct profile *profile)
 static void add_functions(yajl_gen json, const struct profile_metric *metric,
 			  const struct call_function *functions, size_t count)
 {
-	static const char *const kinds[] = { "native",	"kernel", "mark",   "jit",
-					     "inlined", "python", "device", "range" };
-
 	json_open_array(json, "functions");
 	for (size_t i = 0; i < count; i++) {
 		json_open_object(json, NULL);
 		json_text(json, "name", functions[i].label->text);
-		json_text(json, "kind", kinds[functions[i].label->kind]);
+		json_text(json, "kind", words_kind_key(functions[i].label->kind));
 		json_text(json, "module", functions[i].label->module);
 		add_weight(json, "self", functions[i].self, metric);
 		add_weight(json, "total", functions[i].total, metric);

@@ -1,6 +1,7 @@
 /* The report for a terminal: a summary, then tables of processes, functions and device work. */
 #include "formats/formats.h"
 
+#include "formats/text.h"
 #include "formats/words.h"
 
 #include <sys/ioctl.h>
@@ -175,7 +176,7 @@ static bool print_roots(const struct report *report, const struct call_tree *tre
 	return true;
 }
 
-static const char *origin(const struct call_label *label)
+const char *text_origin(const struct call_label *label)
 {
 	static const char *const kinds[] = {
 		[FRAME_KERNEL] = "kernel", [FRAME_JIT] = "JIT",	   [FRAME_INLINED] = "inlined",
@@ -205,13 +206,19 @@ static void print_name(const char *name, size_t width, FILE *out)
 
 static void print_label(const struct call_label *label, size_t width, FILE *out)
 {
-	const char *where = origin(label);
+	const char *where = text_origin(label);
 
 	print_name(label->text, width, out);
 	/* An address is spelled with its file's name already. */
 	if (*where && !(starts_with(label->text, where) && label->text[strlen(where)] == '+'))
 		fprintf(out, *where == '[' ? "  %s" : "  [%s]", where);
 	fputs("\n", out);
+}
+
+void text_print_function(const struct call_label *label, int taken, FILE *out)
+{
+	print_label(label, name_width(taken + strlen("  []") + strlen(text_origin(label)), out),
+		    out);
 }
 
 static void print_functions(const struct report *report, const struct call_tree *tree,
@@ -235,8 +242,7 @@ static void print_functions(const struct report *report, const struct call_tree 
 				words_weight_cell(row->self, metric).text,
 				words_share(row->total, tree->total).text,
 				words_weight_cell(row->total, metric).text);
-		taken += strlen("  []") + strlen(origin(row->label));
-		print_label(row->label, name_width(taken, out), out);
+		text_print_function(row->label, taken, out);
 	}
 	print_rest(rows, report->top, out);
 }

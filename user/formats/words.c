@@ -4,7 +4,7 @@
 
 #include <stdarg.h>
 
-PRINTF_LIKE(1, 2) static struct words words(const char *format, ...)
+struct words words_of(const char *format, ...)
 {
 	struct words result;
 	va_list arguments;
@@ -18,18 +18,18 @@ PRINTF_LIKE(1, 2) static struct words words(const char *format, ...)
 struct words words_count(uint64_t count)
 {
 	if (count < 1000)
-		return words("%lu", count);
-	return words("%s,%03lu", words_count(count / 1000).text, count % 1000);
+		return words_of("%lu", count);
+	return words_of("%s,%03lu", words_count(count / 1000).text, count % 1000);
 }
 
 struct words words_counted(uint64_t count, const char *singular)
 {
 	bool hisses = ends_with(singular, "s") || ends_with(singular, "ch");
 
-	return words("%s %s%s", words_count(count).text, singular,
-		     count == 1 ? ""
-		     : hisses	? "es"
-				: "s");
+	return words_of("%s %s%s", words_count(count).text, singular,
+			count == 1 ? ""
+			: hisses   ? "es"
+				   : "s");
 }
 
 static struct words three_digits(uint64_t number, const char *const units[4])
@@ -39,7 +39,8 @@ static struct words three_digits(uint64_t number, const char *const units[4])
 
 	for (; value >= 999.5 && unit < 3; unit++)
 		value /= 1000;
-	return words("%.*f %s", unit ? (value < 9.995) + (value < 99.95) : 0, value, units[unit]);
+	return words_of("%.*f %s", unit ? (value < 9.995) + (value < 99.95) : 0, value,
+			units[unit]);
 }
 
 struct words words_duration(uint64_t ns)
@@ -60,12 +61,12 @@ static struct words fraction(uint64_t weight, const struct profile_metric *metri
 
 	for (; rest && rest % 10 == 0; rest /= 10)
 		places--;
-	return rest ? words(".%0*lu", places, rest) : (struct words){ "" };
+	return rest ? words_of(".%0*lu", places, rest) : (struct words){ "" };
 }
 
 struct words words_weight_exact(uint64_t weight, const struct profile_metric *metric)
 {
-	return words("%lu%s", weight / metric_divisor(metric), fraction(weight, metric).text);
+	return words_of("%lu%s", weight / metric_divisor(metric), fraction(weight, metric).text);
 }
 
 struct words words_weight_cell(uint64_t weight, const struct profile_metric *metric)
@@ -76,7 +77,7 @@ struct words words_weight_cell(uint64_t weight, const struct profile_metric *met
 		return words_duration(whole);
 	if (strcmp(metric->unit, "bytes") == 0)
 		return words_size(whole);
-	return words("%s%s", words_count(whole).text, fraction(weight, metric).text);
+	return words_of("%s%s", words_count(whole).text, fraction(weight, metric).text);
 }
 
 const char *words_unit(const struct profile_metric *metric)
@@ -92,8 +93,8 @@ struct words words_weight(uint64_t weight, const struct profile_metric *metric)
 		return words_weight_cell(weight, metric);
 	if (strcmp(noun, "samples") == 0 && weight == metric_divisor(metric))
 		noun = "sample";
-	return words("%s %.*s", words_weight_cell(weight, metric).text, words_prefix_size(noun, 32),
-		     noun);
+	return words_of("%s %.*s", words_weight_cell(weight, metric).text,
+			words_prefix_size(noun, 32), noun);
 }
 
 struct words words_time(uint64_t wall_ns)
@@ -113,8 +114,8 @@ struct words words_span(const struct totals *totals)
 	const uint64_t earliest_date_ns = 20 * 365 * 86400ull * NS_PER_SECOND;
 
 	if (totals->start_ns >= earliest_date_ns)
-		return words("%s from %s", words_duration(totals->duration_ns).text,
-			     words_time(totals->start_ns).text);
+		return words_of("%s from %s", words_duration(totals->duration_ns).text,
+				words_time(totals->start_ns).text);
 	return totals->duration_ns ? words_duration(totals->duration_ns) : (struct words){ "" };
 }
 
@@ -124,7 +125,8 @@ struct words words_imported_total(const struct profile_metric *metric)
 
 	if (strcmp(metric->unit, "count") == 0 || strcmp(metric->unit, metric->name) == 0)
 		return weight;
-	return words("%s of %.*s", weight.text, words_prefix_size(metric->name, 24), metric->name);
+	return words_of("%s of %.*s", weight.text, words_prefix_size(metric->name, 24),
+			metric->name);
 }
 
 struct words words_share(uint64_t part, uint64_t whole)
@@ -132,8 +134,8 @@ struct words words_share(uint64_t part, uint64_t whole)
 	double share = whole ? 100.0 * part / whole : 0;
 
 	if (share > 0 && share < 0.05)
-		return words("<0.1%%");
-	return words("%.1f%%", part < whole ? MIN(share, 99.9) : share);
+		return words_of("<0.1%%");
+	return words_of("%.1f%%", part < whole ? MIN(share, 99.9) : share);
 }
 
 static bool lost_any(const struct profile *profile, const char *kind)
@@ -152,27 +154,28 @@ struct words words_on_emptiness(const struct report *report)
 	const char *none = gpu ? "No GPU work" : "No samples";
 
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
-		return words("%s", report_metric(report)->total > report_metric(report)->removed
-					   ? ""
-				   : report_metric(report)->removed
-					   ? "No samples: the filters removed everything."
-					   : "No samples: the input has none of this metric.");
+		return words_of("%s", report_metric(report)->total > report_metric(report)->removed
+					      ? ""
+				      : report_metric(report)->removed
+					      ? "No samples: the filters removed everything."
+					      : "No samples: the input has none of this metric.");
 	if (gpu ? totals->gpu_ns : totals->samples)
 		return (struct words){ "" };
 	if (gpu ? profile->removed_gpu_ns : profile->removed_samples)
-		return words("%s: the filters removed everything.", none);
+		return words_of("%s: the filters removed everything.", none);
 	if (!totals->complete)
-		return words("%s: the recording is not complete.", none);
+		return words_of("%s: the recording is not complete.", none);
 	if (lost_any(profile, gpu ? "gpu" : "samples"))
-		return words("%s: see the losses.", none);
+		return words_of("%s: see the losses.", none);
 	if (!profile->sources.items[0].rate_hz)
-		return words("%s: the input has none. --metric chooses what it has.", none);
+		return words_of("%s: the input has none. --metric chooses what it has.", none);
 	if (gpu)
-		return words("No GPU work: the target ran none, or ran it without the shim. "
-			     "`stackfuse env` prints the variables that load it.");
-	return words("No samples: the target was idle, or too brief for one sample in each %s of "
-		     "CPU time. Record for longer, or raise -F.",
-		     words_duration(NS_PER_SECOND / profile_rate_hz(profile)).text);
+		return words_of("No GPU work: the target ran none, or ran it without the shim. "
+				"`stackfuse env` prints the variables that load it.");
+	return words_of(
+		"No samples: the target was idle, or too brief for one sample in each %s of "
+		"CPU time. Record for longer, or raise -F.",
+		words_duration(NS_PER_SECOND / profile_rate_hz(profile)).text);
 }
 
 struct words words_on_filters(const struct report *report)
@@ -185,33 +188,34 @@ struct words words_on_filters(const struct report *report)
 	if (!report->profile->filtered)
 		return gpu;
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
-		return words(
+		return words_of(
 			"Filters removed %s of %s.",
 			words_share(report_metric(report)->removed, report_metric(report)->total)
 				.text,
 			words_weight(report_metric(report)->total, report_metric(report)).text);
 	if (all_ns)
-		gpu = words(" and %s of %s of GPU time", words_share(gpu_ns, all_ns).text,
-			    words_duration(all_ns).text);
-	return words("Filters removed %s of %s%s.", words_share(samples, all).text,
-		     words_counted(all, "sample").text, gpu.text);
+		gpu = words_of(" and %s of %s of GPU time", words_share(gpu_ns, all_ns).text,
+			       words_duration(all_ns).text);
+	return words_of("Filters removed %s of %s%s.", words_share(samples, all).text,
+			words_counted(all, "sample").text, gpu.text);
 }
 
 struct words words_on_rates(const struct report *report)
 {
 	if (!report->totals->mixed_rates || report->shape.metric != METRIC_CPU)
 		return (struct words){ "" };
-	return words("The recordings' rates differ, so the weights of stacks are scaled to %u Hz.",
-		     profile_rate_hz(report->profile));
+	return words_of(
+		"The recordings' rates differ, so the weights of stacks are scaled to %u Hz.",
+		profile_rate_hz(report->profile));
 }
 
 struct words words_on_estimates(const struct totals *totals)
 {
 	if (!totals->estimated_ns && !totals->unattributed_ns)
 		return (struct words){ "" };
-	return words("The launch stack is estimated for %s of GPU time, and unknown for %s.",
-		     words_share(totals->estimated_ns, totals->gpu_ns).text,
-		     words_share(totals->unattributed_ns, totals->gpu_ns).text);
+	return words_of("The launch stack is estimated for %s of GPU time, and unknown for %s.",
+			words_share(totals->estimated_ns, totals->gpu_ns).text,
+			words_share(totals->unattributed_ns, totals->gpu_ns).text);
 }
 
 static struct words on_lines(const struct report *report)
@@ -220,8 +224,21 @@ static struct words on_lines(const struct report *report)
 
 	for (size_t id = 0; absent && id < report->profile->frames.count; id++)
 		absent = !report->profile->frames.items[id].file;
-	return words("%s",
-		     absent ? "--lines adds nothing: the recording has no source lines." : "");
+	return words_of("%s",
+			absent ? "--lines adds nothing: the recording has no source lines." : "");
+}
+
+void words_on_loss(const struct profile_loss *loss, char text[WORDS_LOSS_SIZE])
+{
+	struct words count = words_count(loss->count);
+	const char *rest = loss->text;
+
+	/* A loss's text is in the plural. */
+	if (loss->count == 1) {
+		count = words_of("In 1 case,");
+		rest += starts_with(rest, "times ") ? strlen("times ") : 0;
+	}
+	snprintf(text, WORDS_LOSS_SIZE, "%s %.*s.", count.text, words_prefix_size(rest, 400), rest);
 }
 
 static struct words on_other_metrics(const struct report *report)
@@ -237,12 +254,13 @@ static struct words on_other_metrics(const struct report *report)
 		if (id == report->shape.metric || !metric_is_present(profile, id))
 			continue;
 		if (strlen(others.text) + strlen(name) > 120) {
-			others = words("%s%s", others.text, *others.text ? " and more" : "others");
+			others = words_of("%s%s", others.text,
+					  *others.text ? " and more" : "others");
 			break;
 		}
-		others = words("%s%s%s", others.text, *others.text ? ", " : "", name);
+		others = words_of("%s%s%s", others.text, *others.text ? ", " : "", name);
 	}
-	return *others.text ? words("--metric also takes: %s.", others.text) : others;
+	return *others.text ? words_of("--metric also takes: %s.", others.text) : others;
 }
 
 void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),
@@ -263,18 +281,9 @@ void words_each_caveat(const struct report *report, void (*say)(void *context, c
 		if (*sentences[i].text)
 			say(context, sentences[i].text);
 	for (size_t i = 0; i < profile->losses.count; i++) {
-		const struct profile_loss *loss = &profile->losses.items[i];
-		struct words count = words_count(loss->count);
-		const char *rest = loss->text;
-		char text[2048];
+		char text[WORDS_LOSS_SIZE];
 
-		/* A loss's text is in the plural. */
-		if (loss->count == 1) {
-			count = words("In 1 case,");
-			rest += starts_with(rest, "times ") ? strlen("times ") : 0;
-		}
-		snprintf(text, sizeof(text), "%s %.*s.", count.text, words_prefix_size(rest, 400),
-			 rest);
+		words_on_loss(&profile->losses.items[i], text);
 		say(context, text);
 	}
 	for (size_t i = 0; i < profile->notes.count; i++)
@@ -289,4 +298,12 @@ int words_prefix_size(const char *text, size_t characters)
 		if ((text[size] & 0xc0) != 0x80 && !characters--)
 			break;
 	return size;
+}
+
+const char *words_kind_key(enum frame_kind kind)
+{
+	static const char *const kinds[] = { "native",	"kernel", "mark",   "jit",
+					     "inlined", "python", "device", "range" };
+
+	return kinds[kind];
 }

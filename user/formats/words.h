@@ -8,6 +8,8 @@ struct words {
 	char text[200];
 };
 
+struct words words_of(const char *format, ...) PRINTF_LIKE(1, 2);
+
 struct words words_count(uint64_t count);			  /* 12,345 */
 struct words words_counted(uint64_t count, const char *singular); /* 1 sample, 2 samples */
 struct words words_duration(uint64_t ns);			  /* 12.3 ms */
@@ -37,9 +39,15 @@ struct words words_on_filters(const struct report *report);
 struct words words_on_rates(const struct report *report);
 struct words words_on_estimates(const struct totals *totals);
 
+#define WORDS_LOSS_SIZE 2048
+void words_on_loss(const struct profile_loss *loss, char text[WORDS_LOSS_SIZE]);
+
 /* Calls `say` with each thing that a reader of this report must know: losses, notes and more. */
 void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),
 		       void *context);
+
+/* A kind of frame as JSON outputs spell it. */
+const char *words_kind_key(enum frame_kind kind);
 
 /* Returns how many bytes the first `characters` characters of clean text take. */
 int words_prefix_size(const char *text, size_t characters);

@@ -1,2 +1,2 @@
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-stackfuse_layer(profile base PkgConfig::SQLITE)
+stackfuse_layer(profile base PkgConfig::SQLITE m)

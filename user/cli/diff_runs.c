@@ -1,0 +1,206 @@
+#include "cli/diff_runs.h"
+
+#include "cli/output_options.h"
+
+#include <dirent.h>
+
+/* What the runs of one side lack. */
+struct shortfall {
+	struct profile *losses; /* only for its sums by cause */
+	double read, removed;	/* weights, before the focus */
+};
+
+/* A run that counted twice would make the noise look smaller than it is. */
+static int add_file(struct diff_runs *runs, enum side side, const char *path, struct error *error)
+{
+	const char *copy = arena_copy(&runs->arena, path, strlen(path));
+	struct stat status;
+	bool added = true;
+
+	if (strcmp(path, "-") == 0) {
+		if (runs->reads_standard_input)
+			return error_set(error, -EINVAL, "standard input can hold only one run.");
+		runs->reads_standard_input = true;
+	} else if (stat(path, &status) == 0) {
+		const uint64_t key[] = { side, status.st_dev, status.st_ino };
+
+		if (!interner_add(&runs->known, key, sizeof(key), &added))
+			return error_no_memory(error);
+	}
+	return !added || (copy && array_push(&runs->paths[side], copy)) ? 0
+									: error_no_memory(error);
+}
+
+static int is_file(const struct dirent *entry)
+{
+	return *entry->d_name != '.' &&
+	       (entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN);
+}
+
+int diff_runs_add(struct diff_runs *runs, enum side side, const char *path, struct error *error)
+{
+	AUTO_FREE struct dirent **entries = NULL;
+	bool has_recordings = false;
+	struct stat status;
+	int count, result = 0;
+
+	if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return add_file(runs, side, path, error);
+	count = scandir(path, &entries, is_file, versionsort);
+	if (count < 0)
+		return error_system(error, -errno, "cannot read the folder %s", path);
+	/* Recordings have their pictures and logs beside them. */
+	for (int i = 0; i < count; i++)
+		has_recordings |= ends_with(entries[i]->d_name, ".db");
+	for (int i = 0; i < count; i++) {
+		char file[PATH_MAX + NAME_MAX + 2];
+
+		snprintf(file, sizeof(file), "%s%s%s", path, ends_with(path, "/") ? "" : "/",
+			 entries[i]->d_name);
+		if (!result && (!has_recordings || ends_with(file, ".db")))
+			result = add_file(runs, side, file, error);
+		free(entries[i]);
+	}
+	return count ? result : error_set(error, -ENOENT, "the folder %s has no files.", path);
+}
+
+void diff_runs_clear(struct diff_runs *runs)
+{
+	free(runs->paths[SIDE_BEFORE].items);
+	free(runs->paths[SIDE_AFTER].items);
+	interner_clear(&runs->known);
+	arena_clear(&runs->arena);
+}
+
+static int name_run(const char *path, int result, struct error *error)
+{
+	const struct error cause = *error;
+
+	return error_set(error, result, "%s: %s", path, cause.message);
+}
+
+/*
+ * Without --metric, each run gives the first run's. One that lacks it gives its own default, since
+ * tools have many names for CPU time; but device time stands in for nothing else.
+ */
+static int choose_metric(const struct outputs *outputs, const struct comparison *comparison,
+			 const struct profile *profile, uint32_t *metric, struct error *error)
+{
+	const char *name = outputs->metric ?: comparison->metric;
+	int result = metric_choose(profile, name, metric, error);
+	uint32_t own;
+
+	if (outputs->metric || !name || (!result && metric_is_present(profile, *metric)) ||
+	    strcmp(name, "gpu") == 0 || metric_choose(profile, NULL, &own, error) ||
+	    own == METRIC_GPU)
+		return result;
+	*metric = own;
+	return 0;
+}
+
+static const char *copy_text(struct profile *profile, const char *text)
+{
+	return profile_text(profile, text, strlen(text));
+}
+
+static bool add_remarks(struct comparison *comparison, struct shortfall *shortfall,
+			const struct profile *profile)
+{
+	bool done = true;
+
+	for (size_t i = 0; i < profile->notes.count; i++)
+		done &= comparison_note(comparison, "%s", profile->notes.items[i]);
+	for (size_t i = 0; i < profile->losses.count && done; i++) {
+		struct profile_loss loss = profile->losses.items[i];
+
+		loss.name = copy_text(shortfall->losses, loss.name);
+		loss.text = copy_text(shortfall->losses, loss.text);
+		loss.kind = "";
+		done = loss.name && loss.text && profile_add_loss(shortfall->losses, &loss);
+	}
+	return done;
+}
+
+/* Shares are of all that the other filters keep, or the focus would always be 100% of a run. */
+static int add_run(const struct outputs *outputs, struct comparison *comparison, enum side side,
+		   const char *path, struct profile *profile, struct shortfall *shortfall,
+		   struct error *error)
+{
+	struct filter rest = outputs->filter, focus = { .focus = outputs->filter.focus };
+	uint64_t read, whole;
+	uint32_t metric;
+	int result = choose_metric(outputs, comparison, profile, &metric, error);
+
+	if (result)
+		return name_run(path, result, error);
+	rest.focus = NULL;
+	read = comparison_weigh(profile, metric);
+	result = filter_apply(&rest, outputs->shape.lines, profile, error);
+	if (result)
+		return name_run(path, result, error);
+	whole = comparison_weigh(profile, metric);
+	if (!whole)
+		return error_set(error, -ENODATA, "%s has nothing to compare: %s %.50s.", path,
+				 read ? "the filters removed all of its metric"
+				      : "it has no weight in the metric",
+				 profile->metrics.items[metric].name);
+	shortfall->read += read;
+	shortfall->removed += read - whole;
+	if (!add_remarks(comparison, shortfall, profile))
+		return error_no_memory(error);
+	return filter_apply(&focus, outputs->shape.lines, profile, error)
+		       ?: comparison_add(comparison, side, outputs->redact ? path_name(path) : path,
+					 profile, metric, whole, error);
+}
+
+static bool note_shortfall(struct comparison *comparison, enum side side,
+			   const struct shortfall *shortfall)
+{
+	const char *name = side == SIDE_BEFORE ? "Before" : "After";
+	bool done = !shortfall->removed ||
+		    comparison_note(comparison, "%s: filters removed %s.", name,
+				    words_share(shortfall->removed, shortfall->read).text);
+
+	for (size_t i = 0; i < shortfall->losses->losses.count; i++) {
+		char text[WORDS_LOSS_SIZE];
+
+		words_on_loss(&shortfall->losses->losses.items[i], text);
+		done &= comparison_note(comparison, "%s: %s", name, text);
+	}
+	return done;
+}
+
+static int add_side(struct diff_runs *runs, const struct outputs *outputs,
+		    struct comparison *comparison, enum side side, struct error *error)
+{
+	struct shortfall shortfall = { .losses = profile_new() };
+	int result = shortfall.losses ? 0 : error_no_memory(error);
+
+	for (size_t i = 0; i < runs->paths[side].count && !result; i++) {
+		char *path = (char *)runs->paths[side].items[i];
+		struct profile *profile = profile_new();
+
+		result = outputs_load(outputs, profile, &path, 1, error)
+				 ?: add_run(outputs, comparison, side, path, profile, &shortfall,
+					    error);
+		runs->damaged |= !result && profile->sources.items[0].damaged;
+		profile_free(profile);
+	}
+	if (!result && !note_shortfall(comparison, side, &shortfall))
+		result = error_no_memory(error);
+	profile_free(shortfall.losses);
+	return result;
+}
+
+int diff_runs_compare(struct diff_runs *runs, const struct outputs *outputs,
+		      struct comparison *comparison, struct error *error)
+{
+	int result = add_side(runs, outputs, comparison, SIDE_BEFORE, error)
+			     ?: add_side(runs, outputs, comparison, SIDE_AFTER, error)
+			     ?: comparison_finish(comparison, error);
+
+	/* A misspelt pattern must not pass a gate for ever. */
+	if (!result && !comparison->kept.before && !comparison->kept.after)
+		return error_set(error, -ENODATA, "--focus matches no stack on either side.");
+	return result;
+}
