@@ -115,6 +115,15 @@ def test_the_gate_judges_the_focus_as_a_whole_against_the_rest(hot_grew):
     assert misspelt.returncode == 1 and "matches no stack" in misspelt.stderr
 
 
+def test_a_large_share_neither_hides_a_regression_nor_makes_one():
+    steady("old", {"main;a": 50_000, "main;b": 40_000, "main;c": 10_000})
+    steady("new", {"main;a": 60_000, "main;b": 40_000, "main;c": 10_000})
+    assert "a: total +9.1%" in gate().stderr
+    steady("old", {"main;a": 90_000, "main;c": 10_000})
+    steady("new", {"main;a": 90_000, "main;c": 7_000})
+    assert gate().returncode == 0
+
+
 def test_a_slower_machine_fails_only_the_absolute_gate():
     steady("old", {"main;a": 10_000, "main;b": 30_000})
     steady("new", {"main;a": 13_000, "main;b": 39_000})

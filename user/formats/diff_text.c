@@ -130,7 +130,7 @@ static bool print_table(const struct diff_report *report, enum call_order order,
 		fprintf(out, "  and %s more beyond the noise; --top sets how many are shown\n",
 			words_count(unlisted).text);
 	if (!count || !change_stands_out(compared_change(functions, order)))
-		fputs("  No change stands out from the noise.\n", out);
+		fputs("  No function's change stands out from the noise.\n", out);
 	return true;
 }
 

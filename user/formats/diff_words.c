@@ -109,10 +109,15 @@ static void say_regressions(const struct comparison *comparison,
 
 		if (!change)
 			continue;
-		snprintf(text, sizeof(text), "  %.*s: %s %s",
+		snprintf(text, sizeof(text), "  %.*s: %s %s%s",
 			 words_prefix_size(function->label->text, NAME_WIDTH),
 			 function->label->text, change == &function->self ? "self" : "total",
-			 diff_words_verdict(change).text);
+			 diff_words_verdict(change).text,
+			 comparison->options.absolute || !change->before
+				 ? ""
+				 : words_of("; %+.1f%% against the rest",
+					    100 * comparison_rise(comparison, change))
+					   .text);
 		say(context, text);
 		named++;
 	}
@@ -127,7 +132,7 @@ static size_t count_doubtful(const struct comparison *comparison)
 		const struct change *change =
 			compared_change(&comparison->functions.items[i], comparison->options.order);
 
-		count += isfinite(change->noise) &&
+		count += isfinite(change->noise) && !change_stands_out(change) &&
 			 change_relative(change) > comparison->options.limit;
 	}
 	return count;

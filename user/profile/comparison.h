@@ -116,7 +116,13 @@ bool comparison_note(struct comparison *comparison, const char *format, ...) PRI
 /* Call once, when each side has a run. */
 int comparison_finish(struct comparison *comparison, struct error *error);
 
-/* Whether it stands out, and rose by more than the limit. */
+/*
+ * A function's relative rise as the gate sees it. A function that grows enlarges the run too, so
+ * its share understates the growth: this undoes that, up to a factor of two.
+ */
+double comparison_rise(const struct comparison *comparison, const struct change *change);
+
+/* Whether the whole or the focus stands out, and rose by more than the limit. */
 bool comparison_exceeds(const struct comparison *comparison, const struct change *change);
 
 /* Returns a copy of the functions, ranked as `functions` is but by `order`; or NULL. */

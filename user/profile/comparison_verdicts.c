@@ -189,12 +189,24 @@ struct compared_function *comparison_rank(const struct comparison *comparison,
 	return functions;
 }
 
-bool comparison_exceeds(const struct comparison *comparison, const struct change *change)
+double comparison_rise(const struct comparison *comparison, const struct change *change)
+{
+	/* Past a half, it is likelier that the small rest shrank than that all this grew. */
+	return change_relative(change) /
+	       (comparison->options.absolute ? 1 : 1 - MIN(change->after, 0.5));
+}
+
+static bool exceeds(const struct comparison *comparison, const struct change *change, double rise)
 {
 	double limit = comparison->options.limit;
 
 	/* A rise of exactly the limit must not fail by rounding. */
-	return limit >= 0 && change_stands_out(change) && change_relative(change) > limit + 1e-12;
+	return limit >= 0 && change_stands_out(change) && rise > limit + 1e-12;
+}
+
+bool comparison_exceeds(const struct comparison *comparison, const struct change *change)
+{
+	return exceeds(comparison, change, change_relative(change));
 }
 
 static size_t count_regressions(const struct comparison *comparison)
@@ -218,9 +230,11 @@ const struct change *comparison_regressed(const struct comparison *comparison,
 
 	if (options->focused)
 		return NULL;
-	if (comparison_exceeds(comparison, first))
+	if (exceeds(comparison, first, comparison_rise(comparison, first)))
 		return first;
-	return options->both && comparison_exceeds(comparison, other) ? other : NULL;
+	return options->both && exceeds(comparison, other, comparison_rise(comparison, other))
+		       ? other
+		       : NULL;
 }
 
 int comparison_finish(struct comparison *comparison, struct error *error)

@@ -1,6 +1,6 @@
-#include "profile/noise.h"
+#include "unit.h"
 
-#include "../unit.h"
+#include "profile/noise.h"
 
 #include <math.h>
 
