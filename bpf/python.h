@@ -180,6 +180,8 @@ __noinline int python_read(enum wire_kind trigger, __u32 pid, __u32 ring)
 	walk = claim_workspace(trigger);
 	if (!walk)
 		return flags | WIRE_PYTHON_NO_ROOM;
+	if (time_samples)
+		walk->start_ns = bpf_ktime_get_ns();
 	walk->ring = ring;
 	walk->layout = interpreter->layout;
 	walk->salt = mix(mix(task->group_leader->start_time, task->self_exec_id), pid);
@@ -194,6 +196,8 @@ __noinline int python_read(enum wire_kind trigger, __u32 pid, __u32 ring)
 	python_find_frame(walk, thread ? &thread->python : &walk->stranger, task->start_time);
 	if (walk->frame)
 		flags |= send_frames(walk) ? WIRE_PYTHON_SENT : WIRE_PYTHON_NO_ROOM;
+	if (time_samples)
+		count(WIRE_TIMED_PYTHON_NS, bpf_ktime_get_ns() - walk->start_ns);
 	barrier();
 	walk->busy = false;
 	return flags;

@@ -29,7 +29,7 @@ struct python_seen {
 struct python_walk {
 	__u32 busy, ring;
 	struct python_layout layout;
-	__u64 salt;
+	__u64 salt, start_ns;
 	__u64 thread_pointer;
 
 	/* The search for the thread's state. */

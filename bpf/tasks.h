@@ -9,7 +9,7 @@
 
 #include "bpf/wire.h"
 
-const volatile bool scope_is_all;
+const volatile bool scope_is_all, time_samples;
 const volatile __u32 own_pids[2]; /* the profiler's processes, which stay out of the profile */
 
 __u32 namespace_level;

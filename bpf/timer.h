@@ -3,8 +3,6 @@
 
 #include "bpf/snapshot.h"
 
-const volatile bool time_samples;
-
 /* The context starts with the interrupted registers. */
 SEC("perf_event")
 int on_timer(struct machine_registers *interrupted)

@@ -140,9 +140,10 @@ enum wire_counter {
 	WIRE_LOST_MAP_ENTRIES,
 	WIRE_LOST_BATCHES,
 	WIRE_UNREADABLE_BATCHES,
-	/* These three count only when the programs are asked to time themselves. */
+	/* These count only when the programs are asked to time themselves. */
 	WIRE_TIMED_SAMPLES,
 	WIRE_TIMED_NS,
 	WIRE_TIMED_BYTES,
+	WIRE_TIMED_PYTHON_NS,
 	WIRE_COUNTERS
 };

@@ -11,7 +11,7 @@ from pythons import (EVERY, FOLDER, at_line, frame, frames, interpreter, python_
                      record_shapes, setting)
 
 SHAPES = ("plain calls_c rare threads native_thread generator coroutine fork deep foreign "
-          "long_table churn").split()
+          "long_table").split()
 LEAST = 15
 
 
@@ -109,16 +109,19 @@ class TestStacks:
     def test_last_line_of_a_long_module_is_right(self, recorded):
         assert recorded.lines.weight(frame("<module>", "long.py:10000")) >= LEAST
 
-    def test_samples_between_evaluations_are_right_or_counted(self, recorded):
-        churn = ("<module>", "churn", "through_c", "tiny"), ("<module>", "churn", "through_c",
-                                                             "count_up")
-        wrong = sum(weight for stack, weight in recorded.stacks.items()
-                    if {"tiny", "count_up"} & set(python_part(stack))
-                    and python_part(stack) not in churn)
-        losses = python_losses(summary(recorded.path))
-        losses.pop("python_early", None)
-        assert recorded.stacks.weight(frame("through_c")) >= LEAST
-        assert wrong <= sum(losses.values()) <= 5, losses
+
+@needs_root
+@pytest.mark.parametrize("name", ["3.9", "debian", "3.12", "3.15"])
+def test_samples_between_evaluations_are_right_or_counted(name):
+    caller = ("<module>", "churn", "through_c")
+    stacks = record_shapes(interpreter(name), 300, "churn", options=("-F", 4999))
+    wrong = sum(weight for stack, weight in stacks.items()
+                if {"tiny", "count_up"} & set(python_part(stack))
+                and python_part(stack)[:-1] != caller)
+    losses = python_losses(summary())
+    losses.pop("python_early", None)
+    assert stacks.weight(frame("through_c")) > 500
+    assert wrong <= sum(losses.values()) <= stacks.weight() / 200, losses
 
 
 @pytest.mark.parametrize("name, flags", [*((name, []) for name in EVERY),

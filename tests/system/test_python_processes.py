@@ -56,10 +56,10 @@ def test_cold_part_of_a_stripped_evaluator_is_recognised():
 
 
 @pytest.mark.parametrize("how", ["program", "shared"])
-def test_processes_that_end_before_the_collector_sees_them_have_frames(how):
+def test_processes_and_workers_that_end_before_the_collector_sees_them_have_frames(how):
     python = DEBIAN if how == "program" else embedder(how)
     script = 'echo ready; while read _; do for i in 1 2 3 4 5; do "$@"; done; echo ready; done'
-    with started("sh", "-c", script, "-", python, "-S", SHAPES, 15, "worker") as shell:
+    with started("sh", "-c", script, "-", python, "-S", SHAPES, 15, "fork") as shell:
         await_ready(shell)
         with recording("-F", 999, "-p", shell.pid, "-o", "stackfuse.db") as recorder:
             order(shell)

@@ -51,23 +51,16 @@ def shares() -> Figure:
                   f"{mine}; py-spy: {other}", agree)
 
 
-def sample_cost(version: str, depth: int) -> tuple[float, float]:
-    """The BPF time of a sample in nanoseconds, and its Python frames."""
-    messages = execute(*stackfuse_record("--stats", "-F", 999), python(version), "-S",
-                       WORKLOADS / "ladder.py", depth, 500).stderr
-    found = re.search(r"BPF took (\d+) ns.* ([\d.]+) Python frames", messages)
-    assert found
-    return float(found[1]), float(found[2])
-
-
-def frame_cost(version: str) -> Figure:
-    """What a chain of different functions adds to a sample."""
+def frame_cost(where: str, runs: int, *command: Word) -> Figure:
+    """All that BPF spends on Python, the search for the thread's state included, over the frames."""
     def microseconds() -> float:
-        (low_ns, few), (high_ns, many) = sample_cost(version, 0), sample_cost(version, DEPTH)
-        return (high_ns - low_ns) / (many - few) / 1000
+        found = re.search(r"Python frames took ([\d.]+) ns",
+                          execute(*stackfuse_record("--stats"), *command).stderr)
+        assert found
+        return float(found[1]) / 1000
 
-    costs = [microseconds() for _ in range(5)]
-    return Figure(f"BPF time for a Python frame, on {version}", "at most 0.4 µs",
+    costs = [microseconds() for _ in range(runs)]
+    return Figure(f"BPF time for a Python frame, {where}", "at most 0.4 µs",
                   f"{statistics.median(costs):.2f} µs ({min(costs):.2f} to {max(costs):.2f})",
                   statistics.median(costs) <= 0.4)
 
@@ -97,5 +90,8 @@ def slowdown() -> Figure:
 def run() -> Iterator[Figure]:
     yield shares()
     for version in "3.10", "3.11", "3.12", "3.14":
-        yield frame_cost(version)
+        yield frame_cost(f"{DEPTH} deep on {version}", 5, python(version), "-S",
+                         WORKLOADS / "ladder.py", DEPTH, 1000)
+    if TRAIN.exists():
+        yield frame_cost("on train.py", 3, torch_python(), TRAIN, 400)
     yield slowdown()

@@ -144,11 +144,15 @@ static void report_costs(const struct collector_job *job, const struct recorder 
 	struct recorder_progress end = recorder_progress(recorder);
 
 	report(job, COLLECTOR_WARNING,
-	       "BPF took %.0f ns a sample, for %.0f bytes of stack and %.1f Python frames. "
+	       "BPF took %.0f ns a sample, for %.0f bytes of stack. "
 	       "Unwinding with cached rules took %.1f ns a frame, over %" PRIu64 " frames.",
 	       ratio(end.timed_ns, end.timed_samples), ratio(end.timed_bytes, end.timed_samples),
-	       ratio(end.counts.python_frames, end.counts.samples),
 	       ratio(end.counts.warm_ns, end.counts.warm_frames), end.counts.warm_frames);
+	if (end.counts.python_frames)
+		report(job, COLLECTOR_WARNING,
+		       "Python frames took %.1f ns each in BPF, at %.2f to a sample.",
+		       ratio(end.python_ns, end.counts.python_frames),
+		       ratio(end.counts.python_frames, end.counts.samples));
 }
 
 static void raise_descriptor_limit(void)

@@ -250,6 +250,7 @@ struct recorder_progress recorder_progress(const struct recorder *recorder)
 		.counts = recorder->tracker ? *tracker_counts(recorder->tracker) : recorder->counts,
 		.timed_samples = capture_counter(recorder->capture, WIRE_TIMED_SAMPLES),
 		.timed_ns = capture_counter(recorder->capture, WIRE_TIMED_NS),
+		.python_ns = capture_counter(recorder->capture, WIRE_TIMED_PYTHON_NS),
 		.timed_bytes = capture_counter(recorder->capture, WIRE_TIMED_BYTES),
 	};
 }

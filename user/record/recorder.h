@@ -33,6 +33,7 @@ struct recorder_progress {
 	uint64_t elapsed_ns, lost_samples;
 	struct tracker_counts counts;
 	uint64_t timed_samples, timed_ns, timed_bytes; /* of the timer's BPF program */
+	uint64_t python_ns;			       /* that BPF spent on Python frames */
 };
 
 /* Sampling has begun when this returns, unless there is a delay. */

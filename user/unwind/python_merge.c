@@ -12,7 +12,7 @@ enum {
 struct merge {
 	const struct python_stack *stack;
 	struct unwind_result *walk;
-	/* For each Python frame, the native frame that it replaces, or the walk's count for none.
+	/* For each Python frame, its place among the native ones, or the walk's count for none.
 	 */
 	uint16_t places[WIRE_PYTHON_FRAMES];
 };
@@ -23,6 +23,25 @@ static bool is_evaluation(const struct merge *merge, size_t index)
 
 	return frame->kind == UNWIND_SITE &&
 	       merge->stack->evaluates(merge->stack->context, frame->site);
+}
+
+static bool is_gap(const struct merge *merge, size_t index)
+{
+	return index < merge->walk->count && merge->walk->frames[index].kind == UNWIND_RECOVERED;
+}
+
+/* Python frames replace the frame at their place, unless that only marks a gap. */
+static bool is_replaced(const struct merge *merge, size_t place)
+{
+	return place < merge->walk->count && !is_gap(merge, place);
+}
+
+static size_t last_gap(const struct merge *merge, size_t from)
+{
+	for (size_t i = merge->walk->count; i-- > from;)
+		if (is_gap(merge, i))
+			return i;
+	return merge->walk->count;
 }
 
 static size_t next_evaluation(const struct merge *merge, size_t from)
@@ -54,10 +73,7 @@ static size_t find_holder(const struct merge *merge, size_t from, uint32_t addre
 		if (end - start > INT32_MAX || address - (uint32_t)start >= end - start)
 			continue;
 		/* Where a gap was bridged, the span may take in frames that were passed over. */
-		if (i + 1 < walk->count && walk->frames[i + 1].kind == UNWIND_RECOVERED &&
-		    !is_evaluation(merge, i))
-			break;
-		return i;
+		return i + (is_gap(merge, i + 1) && !is_evaluation(merge, i));
 	}
 	return walk->count;
 }
@@ -95,6 +111,8 @@ static void place_frames(struct merge *merge)
 				: none;
 		if (place == none)
 			place = next_evaluation(merge, from);
+		if (place == none && merge->walk->end == UNWIND_WHOLE)
+			place = last_gap(merge, from);
 		/* Extensions may link in frames of their own, which no evaluation runs. */
 		if (place == none && merge->walk->end == UNWIND_WHOLE)
 			place = before;
@@ -139,16 +157,19 @@ static void interleave(const struct merge *merge)
 	size_t total = walk->count + stack->count, left = stack->count, out;
 
 	for (size_t i = 0; i < stack->count; i++)
-		total -= merge->places[i] < walk->count &&
+		total -= is_replaced(merge, merge->places[i]) &&
 			 (!i || merge->places[i] != merge->places[i - 1]);
 	out = total;
 	for (size_t i = walk->count + 1; i-- > 0;) {
-		if (i < walk->count && (!left || merge->places[left - 1] != i))
-			put(walk, --out, walk->frames[i]);
+		bool kept =
+			left && merge->places[left - 1] == i ? is_gap(merge, i) : i < walk->count;
+
 		for (; left && merge->places[left - 1] == i; left--)
 			put(walk, --out,
 			    (struct unwind_frame){ UNWIND_PYTHON, stack->frames[left - 1].line,
 						   .function = stack->frames[left - 1].function });
+		if (kept)
+			put(walk, --out, walk->frames[i]);
 	}
 	walk->count = MIN(total, UNWIND_MOST_FRAMES);
 	if (total > UNWIND_MOST_FRAMES)

@@ -12,7 +12,7 @@ enum {
 /* The low bits of addresses on it wrap after the second frame. */
 #define STACK (UINT64_C(0x7ffd00000000) - 2 * FRAME_BYTES)
 
-/* A site or function stands for the letter at its index. `E` is the evaluator. */
+/* A site or function stands for the letter at its index. `E` is the evaluator, and `R` a gap. */
 static struct site sites[128];
 static const struct unwind_function functions[128];
 
@@ -30,7 +30,9 @@ static void lay_out(struct unwind_result *walk, const char *native, enum unwind_
 	for (size_t i = 0; i < walk->count; i++) {
 		walk->frames[i] =
 			(struct unwind_frame){ UNWIND_SITE, .site = &sites[(int)native[i]] };
-		walk->stack_pointers[i] = STACK + i * FRAME_BYTES;
+		walk->stack_pointers[i] = STACK + (i + (native[i] == 'R')) * FRAME_BYTES;
+		if (native[i] == 'R')
+			walk->frames[i].kind = UNWIND_RECOVERED;
 	}
 }
 
@@ -63,7 +65,7 @@ static void expect(unsigned minor, const char *native, enum unwind_end end, cons
 	}
 	assert_int_equal(python_merge(&stack, walk), bare);
 	for (size_t i = 0; i < walk->count; i++)
-		found[i] = (char)(walk->frames[i].kind == UNWIND_SITE
+		found[i] = (char)(walk->frames[i].kind != UNWIND_PYTHON
 					  ? walk->frames[i].site - sites
 					  : walk->frames[i].function - functions);
 	assert_string_equal(found, merged);
@@ -97,6 +99,12 @@ TEST(frames_that_no_evaluation_runs_stay_inside_the_threads_entry)
 TEST(frames_of_another_thread_are_left_out)
 {
 	expect(12, "AB", UNWIND_WHOLE, "a7", "AB", 1);
+}
+
+TEST(frames_whose_evaluations_were_passed_over_go_in_the_gap)
+{
+	expect(14, "ARBEC", UNWIND_WHOLE, "a1b1c3", "ARabBcC", 0);
+	expect(10, "EARB", UNWIND_WHOLE, "a0b2c2", "aARbcB", 0);
 }
 
 TEST(evaluations_without_frames_stay_and_are_counted)
@@ -170,6 +178,7 @@ int main(void)
 		cmocka_unit_test(frames_beyond_a_cut_follow_it),
 		cmocka_unit_test(frames_that_no_evaluation_runs_stay_inside_the_threads_entry),
 		cmocka_unit_test(frames_of_another_thread_are_left_out),
+		cmocka_unit_test(frames_whose_evaluations_were_passed_over_go_in_the_gap),
 		cmocka_unit_test(evaluations_without_frames_stay_and_are_counted),
 		cmocka_unit_test(a_stack_that_grows_too_deep_keeps_its_innermost_frames),
 		cmocka_unit_test(strings_of_each_width_become_utf8),
