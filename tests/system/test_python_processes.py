@@ -97,14 +97,16 @@ def test_whole_machine_has_frames_in_nested_namespaces():
 
 @pytest.mark.parametrize("name", ["3.9", "debian", "3.12", "3.15"])
 def test_code_at_a_freed_address_has_its_own_name(name):
-    record_shapes(interpreter(name), 240, "reuse")
-    log = [line.split() for line in Path("reuse.log").read_text().splitlines()]
+    output = stackfuse("record", "-F", 999, "-o", "stackfuse.db", "--", interpreter(name), "-S",
+                       SHAPES, 240, "reuse").stdout
+    log = [line.split() for line in output.splitlines()]
     assert len({address for _, address, *_ in log}) < len(log) / 2
-    ran = {name: range(int(start), int(end)) for name, _, start, end in log}
-    samples = query("SELECT name, time_ns FROM samples JOIN stack_frames USING (stack) "
-                    "WHERE file = 'made.py'")
-    assert len({name for name, _ in samples}) > len(log) / 2
-    assert all(time_ns in ran[name] for name, time_ns in samples)
+    ran = {f"made {number}": range(int(start), int(end)) for number, _, start, end in log}
+    for column in "name", "file":
+        samples = query(f"SELECT {column}, time_ns FROM samples JOIN stack_frames USING (stack) "
+                        f"WHERE {column} LIKE 'made %'")
+        assert len({made for made, _ in samples}) > len(log) / 4
+        assert all(time_ns in ran[made] for made, time_ns in samples)
 
 
 def test_stack_past_the_limit_is_marked_and_counted():

@@ -150,19 +150,23 @@ def long_table():
     exec(compile("x = 1\n" * 9999 + "spin()", "long.py", "exec"))
 
 
+def run_once(template, number):
+    """Odd ones differ from the last such in their name alone, and even ones in their file."""
+    if number % 2:
+        fields = ["co_name", "co_qualname"] if sys.version_info >= (3, 11) else ["co_name"]
+        code = template.replace(**dict.fromkeys(fields, f"made {number}"))
+    else:
+        code = template.replace(co_filename=f"made {number}")
+    start = time.monotonic_ns()
+    eval(code)
+    print(number, id(code), start, time.monotonic_ns(), flush=True)
+
+
 def reuse():
-    """Each function is freed before the next is made. The log says when each one ran."""
-    template = compile("spin(0.004)", "made.py", "eval")
-    with open("reuse.log", "w") as log:
-        for number in range(1000, 1000 + int(SECONDS / 0.004)):
-            names = {"co_name": f"made{number}"}
-            if sys.version_info >= (3, 11):
-                names["co_qualname"] = names["co_name"]
-            code = template.replace(**names)
-            start = time.monotonic_ns()
-            eval(code)
-            print(code.co_name, id(code), start, time.monotonic_ns(), file=log)
-            del code, names
+    """Each function is freed before the next is made. It prints when each one ran."""
+    template = compile("spin(0.004)", "template", "eval")
+    for number in range(1000, 1000 + int(SECONDS / 0.004)):
+        run_once(template, number)
 
 
 def tiny(value):
