@@ -141,7 +141,6 @@ int on_exit(void)
 	if (last_thread) {
 		exiting[pid % EXITING_SLOTS] = task->group_leader->start_time;
 		bpf_map_delete_elem(&processes, &pid);
-		python_exit(pid);
 	}
 
 	record = reserve_task_event(sizeof(*record));

@@ -11,7 +11,7 @@
 /* A program that loaded the interpreter once may never do so again. */
 #define PYTHON_MOST_SEARCHES 256
 
-/* The collector may add a process just after its exit, so old entries give way. */
+/* A process is still sampled after its exit is announced, so the collector removes entries. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 8192);
@@ -90,11 +90,6 @@ static __always_inline bool python_exec(struct task_struct *task, __u32 pid, __u
 		entry.debug_slot += task->mm->start_code;
 	bpf_map_update_elem(&interpreters, &pid, &entry, BPF_ANY);
 	return false;
-}
-
-static __always_inline void python_exit(__u32 pid)
-{
-	bpf_map_delete_elem(&interpreters, &pid);
 }
 
 /* Looks for a shared interpreter among the libraries loaded so far. */

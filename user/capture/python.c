@@ -10,6 +10,11 @@ void capture_set_interpreter(struct capture *capture, uint32_t pid,
 			    interpreter, BPF_ANY);
 }
 
+void capture_remove_interpreter(struct capture *capture, uint32_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(capture_programs(capture)->maps.interpreters), &pid);
+}
+
 void capture_set_program(struct capture *capture, uint64_t program,
 			 const struct wire_interpreter *interpreter)
 {

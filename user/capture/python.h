@@ -8,6 +8,8 @@
 void capture_set_interpreter(struct capture *capture, uint32_t pid,
 			     const struct wire_interpreter *interpreter);
 
+void capture_remove_interpreter(struct capture *capture, uint32_t pid);
+
 /* For each process that starts this program from now on. `program` is from a struct wire_exec. */
 void capture_set_program(struct capture *capture, uint64_t program,
 			 const struct wire_interpreter *interpreter);

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "capture/python.h"
 
+#include <signal.h>
+
 #define EXPECT_FOR_NS (50 * NS_PER_MS)
 #define REPEAT_EVERY_NS (20 * NS_PER_MS)
 
@@ -218,6 +220,9 @@ void python_watch_see_exec(struct python_watch *watch, struct process *process,
 
 void python_watch_forget_process(struct python_watch *watch, const struct process *process)
 {
+	/* After an exec the entry is the next image's. Signal 0 sends nothing. */
+	if (watch->builds.count && kill((pid_t)process->pid, 0) < 0 && errno == ESRCH)
+		capture_remove_interpreter(watch->capture, process->pid);
 	free(hash_map_get_pointer(&watch->images, (uintptr_t)process));
 	hash_map_remove(&watch->images, (uintptr_t)process);
 }

@@ -65,7 +65,7 @@ static size_t find_holder(const struct merge *merge, size_t from, uint32_t addre
 {
 	const struct unwind_result *walk = merge->walk;
 
-	for (size_t i = from; i < walk->count; i++) {
+	for (size_t i = from - is_gap(merge, from); i < walk->count; i++) {
 		uint64_t start = walk->stack_pointers[i];
 		uint64_t end = i + 1 < walk->count ? walk->stack_pointers[i + 1] : walk->last_sp;
 
@@ -73,7 +73,7 @@ static size_t find_holder(const struct merge *merge, size_t from, uint32_t addre
 		if (end - start > INT32_MAX || address - (uint32_t)start >= end - start)
 			continue;
 		/* Where a gap was bridged, the span may take in frames that were passed over. */
-		return i + (is_gap(merge, i + 1) && !is_evaluation(merge, i));
+		return MAX(from, i + (is_gap(merge, i + 1) && !is_evaluation(merge, i)));
 	}
 	return walk->count;
 }
