@@ -52,7 +52,7 @@ def shares() -> Figure:
 
 
 def frame_cost(where: str, runs: int, *command: Word) -> Figure:
-    """All that BPF spends on Python, the search for the thread's state included, over the frames."""
+    """All that BPF spends on Python, with the search for the thread's state, over the frames."""
     def microseconds() -> float:
         found = re.search(r"Python frames took ([\d.]+) ns",
                           execute(*stackfuse_record("--stats"), *command).stderr)
