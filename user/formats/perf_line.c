@@ -161,9 +161,7 @@ bool perf_parse_header(struct slice line, struct perf_header *header)
 {
 	struct slice rest = line, word;
 
-	*header = (struct perf_header){ .comm = { line.at, line.at },
-					.event = { line.at, line.at },
-					.modifiers = { line.at, line.at } };
+	*header = perf_empty_header();
 	for (int i = 0; i < HEADER_WORD_LIMIT && slice_size(word = take_word(&rest)); i++) {
 		if (word.end[-1] == ':' && parse_time(word, &header->time_ns)) {
 			header->has_time = true;
@@ -182,6 +180,12 @@ bool perf_parse_header(struct slice line, struct perf_header *header)
 		}
 	}
 	return false;
+}
+
+bool perf_parse_bare_header(struct slice line, struct perf_header *header)
+{
+	*header = perf_empty_header();
+	return parse_without_time(line, header);
 }
 
 bool perf_take_address(struct slice *line)

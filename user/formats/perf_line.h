@@ -18,7 +18,17 @@ struct perf_frame {
 	struct slice symbol, module; /* either may be empty */
 };
 
+static inline struct perf_header perf_empty_header(void)
+{
+	const struct slice none = slice_of("");
+
+	return (struct perf_header){ .comm = none, .event = none, .modifiers = none, .rest = none };
+}
+
 bool perf_parse_header(struct slice line, struct perf_header *header);
+
+/* A header with neither time nor event, which looks like much else. */
+bool perf_parse_bare_header(struct slice line, struct perf_header *header);
 
 /* Takes the address off a trimmed line. False if it starts with none. */
 bool perf_take_address(struct slice *line);

@@ -287,20 +287,35 @@ static bool read_source_line(struct perf_reader *reader, struct slice text)
 }
 
 /* A call chain's lines start with a tab, unless an editor or a web page has been at them. */
+static bool read_header(struct perf_reader *reader, struct slice line, struct slice text,
+			bool like_frame)
+{
+	bool indented = is_blank(*line.at);
+	struct perf_header header;
+
+	if (like_frame && *line.at == '\t')
+		return false;
+	if (perf_parse_header(text, &header)) {
+		if (!header.has_time &&
+		    (*line.at == '#' || (like_frame && indented && reader->frames.count)))
+			return false;
+		reader->has_headers = true;
+	} else if (reader->has_headers || reader->in_sample || indented || *line.at == '#' ||
+		   !perf_parse_bare_header(text, &header)) {
+		return false;
+	}
+	start_sample(reader, &header);
+	return true;
+}
+
 static bool read_line(struct perf_reader *reader, struct slice line, struct slice text)
 {
 	struct slice frame = text;
-	struct perf_header header = { 0 };
 	bool is_frame = perf_take_address(&frame);
-	bool is_header = !(is_frame && *line.at == '\t') && perf_parse_header(text, &header);
 
-	if (is_header &&
-	    (header.has_time || !is_frame || !reader->frames.count || !is_blank(*line.at))) {
-		reader->has_headers = true;
-		start_sample(reader, &header);
+	if (read_header(reader, line, text, is_frame))
 		return true;
-	}
-	if (!is_frame && *line.at == '#') {
+	if (*text.at == '#') {
 		read_comment(reader, text);
 		return true;
 	}
@@ -309,11 +324,9 @@ static bool read_line(struct perf_reader *reader, struct slice line, struct slic
 		       (is_blank(*line.at) && read_source_line(reader, text));
 	/* `perf script -F ip,sym` prints call chains alone. */
 	if (!reader->in_sample && !reader->has_headers) {
-		header = (struct perf_header){ .comm = slice_of(""),
-					       .event = slice_of(""),
-					       .modifiers = slice_of(""),
-					       .rest = slice_of("") };
-		start_sample(reader, &header);
+		struct perf_header none = perf_empty_header();
+
+		start_sample(reader, &none);
 	}
 	if (reader->in_sample)
 		read_frame(reader, frame);
