@@ -78,6 +78,8 @@ class TestStacks:
         start = [recorded.method(f"Thread.{name}")
                  for name in ("_bootstrap", "_bootstrap_inner", "run")]
         recorded.assert_exactly(*start, "left")
+        # In a free-threaded build the thread runs a copy of the bytecode.
+        assert recorded.lines.weight(at_line("left", "left")) >= LEAST
         released = recorded.stacks.through(frame("released"), "c_leaf")
         assert released.weight() >= LEAST
         assert {python_part(stack) for stack in released} == {(*start, "right", "released")}
@@ -108,6 +110,14 @@ class TestStacks:
 
     def test_last_line_of_a_long_module_is_right(self, recorded):
         assert recorded.lines.weight(frame("<module>", "long.py:10000")) >= LEAST
+
+
+@needs_root
+def test_thread_that_was_known_to_have_no_state_gets_frames_when_it_makes_one(bridge):
+    stacks = record_shapes(interpreter("debian"), 100, "old_native_thread", BRIDGE=str(bridge))
+    assert stacks.weight("c_thread", "c_leaf") > 3
+    assert stacks.weight("c_thread", "c_middle", *frames("visitor spin")) > 50
+    assert "python_no_state" not in summary()["losses"]
 
 
 @needs_root

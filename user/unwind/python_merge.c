@@ -188,11 +188,9 @@ static void drop_hidden(struct unwind_result *walk)
 
 size_t python_merge(const struct python_stack *stack, struct unwind_result *walk)
 {
-	struct merge merge;
+	struct merge merge = { .stack = stack, .walk = walk };
 	size_t bare;
 
-	merge.stack = stack;
-	merge.walk = walk;
 	place_frames(&merge);
 	/* The state bears this thread's name, but was handed to another. */
 	if (stack->count && walk->end == UNWIND_WHOLE && merge.places[0] == walk->count)

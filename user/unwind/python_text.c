@@ -52,12 +52,11 @@ char *python_text_decode(const void *bytes, size_t size, unsigned width)
 
 static bool add(struct python_lines *lines, uint32_t end, uint32_t line)
 {
-	struct python_line *last =
-		lines->list.count ? &lines->list.items[lines->list.count - 1] : NULL;
+	size_t count = lines->list.count;
 
-	if (!last || last->line != line)
+	if (!count || lines->list.items[count - 1].line != line)
 		return array_push(&lines->list, (struct python_line){ end, line });
-	last->end = end;
+	lines->list.items[count - 1].end = end;
 	return true;
 }
 

@@ -51,9 +51,13 @@ def visitor():
     spin(SECONDS / 10)
 
 
-def native_thread():
+def native_thread(idle_ms=0):
     library, to_c = bridge()
-    library.c_start_thread(to_c(visitor), 10)
+    library.c_start_thread(to_c(visitor), 10, idle_ms)
+
+
+def old_native_thread():
+    native_thread(1100)
 
 
 class Matrix:
