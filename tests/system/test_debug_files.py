@@ -170,9 +170,9 @@ def test_mini_debug_info_names_local_functions():
 def test_dwarf_of_very_many_functions_in_one_unit_is_read():
     # A search of the whole unit for each of these thousands of addresses would take minutes.
     Path("many.s").write_text(
-        ".globl many\nmany:\n" + "".join(f".type f{n},@function\nf{n}: pause\n.size f{n},2\n"
-                                         for n in range(200000))
-        + 'ret\n.section .note.GNU-stack,""\n')
+        ".globl many\nmany: .cfi_startproc\n"
+        + "".join(f".type f{n},@function\nf{n}: pause\n.size f{n},2\n" for n in range(200000))
+        + 'ret\n.cfi_endproc\n.section .note.GNU-stack,""\n')
     Path("main.c").write_text("#include <time.h>\nvoid many(void);\n"
                               "int main(void) { while (clock() < 1000000) many(); }")
     run("gcc", "-g", "main.c", "many.s")
