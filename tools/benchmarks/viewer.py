@@ -81,14 +81,10 @@ def make_recording(scale: float) -> None:
             recording.thread(pid=100 + tid // 4, tid=200 + tid)
         recording.database.executemany("INSERT INTO stacks VALUES(NULL, ?, ?)",
                                        grow_stacks(draw, scale, leaves))
-        # A stack's process is settled by its root, so that it stays one stack in the tree.
-        roots = [0]
-        for (parent,) in recording.database.execute("SELECT parent FROM stacks"):
-            roots.append(roots[parent] if parent else len(roots))
         stacks = (leaves[i] if i < len(leaves) else draw.choice(leaves) for i in range(count))
         recording.database.executemany("INSERT INTO samples VALUES(NULL, ?, ?, ?, 0)", (
             (recording.boot + i // THREADS * 10**9 // RATE + draw.randrange(50_000),
-             1 + roots[stack] % 4 * 4 + i % 4, stack) for i, stack in enumerate(stacks)))
+             1 + i % THREADS, stack) for i, stack in enumerate(stacks)))
 
 
 def write_page() -> tuple[float, float]:

@@ -69,7 +69,7 @@ static void add_facts(yajl_gen json, const struct report *report)
 	yajl_gen_array_close(json);
 }
 
-static void add_caveat(void *json, const char *text)
+void html_heading_add_text(void *json, const char *text)
 {
 	if (*text)
 		json_text(json, NULL, text);
@@ -83,14 +83,14 @@ static void add_caveats(yajl_gen json, const struct report *report, size_t omitt
 
 	on_cpu.shape.metric = METRIC_CPU;
 	json_open_array(json, "caveats");
-	words_each_caveat(report, add_caveat, json);
+	words_each_caveat(report, html_heading_add_text, json);
 	if (report->shape.metric != METRIC_GPU)
-		add_caveat(json, words_on_estimates(report->totals).text);
+		html_heading_add_text(json, words_on_estimates(report->totals).text);
 	if (report->shape.metric != METRIC_CPU && report->totals->samples)
-		add_caveat(json, words_on_rates(&on_cpu).text);
+		html_heading_add_text(json, words_on_rates(&on_cpu).text);
 	snprintf(text, sizeof(text), "The page has no room for %zu of the metrics: use --metric.",
 		 omitted_metrics);
-	add_caveat(json, omitted_metrics ? text : "");
+	html_heading_add_text(json, omitted_metrics ? text : "");
 	yajl_gen_array_close(json);
 }
 

@@ -1,5 +1,6 @@
 // Two profiles in one tree: the first lane is "before" and the second is "after".
 
+import { weighStacks } from "./selection.js";
 import { addUp, sumByLabel } from "./stacks.js";
 import { spellAmount } from "./words.js";
 
@@ -8,31 +9,33 @@ import { spellAmount } from "./words.js";
  * @typedef {import("./stacks.js").Weights} Weights
  * @typedef {ReturnType<typeof weighSides>} Sides
  *
- * @typedef {object} Comparison
- * @property {[number, number]} divisors what turns each side's weights into the mean of its runs
+ * @typedef {{self: number[], total: number[]}} Outstanding those whose change passes the noise
+ *
+ * @typedef {object} Comparison Weights are the means of a side's runs.
+ * @property {[number, number]} wholes the weight of a run on each side, before any --focus
  * @property {boolean} absolute as it was asked for; the state turns it round
  * @property {boolean} self the same
- * @property {number[]} clearSelf the labels whose change stands out from the noise
- * @property {number[]} clearTotal
+ * @property {Outstanding} nodes
+ * @property {Outstanding} labels
  */
 
+/** @param {Outstanding} lists */
+const makeSets = (lists) => ({ self: new Set(lists.self), total: new Set(lists.total) });
+
 /**
- * Scales each side to shares of its own total, or to its mean run. A frame is as wide as both sides
- * together, so that what only one of them has still shows.
+ * Weighs each side as shares of its run, or absolutely. A frame is as wide as both sides together,
+ * so that what only one of them has still shows.
  * @param {Comparison} comparison
  * @param {Metric} metric
  * @param {boolean} turned
- * @param {(metric: Metric, lanes: import("./data.js").Lane[], range: number[],
- *   passes: Uint8Array | null, spliced: import("./scene.js").Spliced) => Weights} weigh
  * @param {Uint8Array | null} passes
- * @param {import("./scene.js").Spliced} spliced
+ * @param {import("./selection.js").Spliced} spliced
  */
-export function weighSides(comparison, metric, turned, weigh, passes, spliced) {
+export function weighSides(comparison, metric, turned, passes, spliced) {
   const absolute = comparison.absolute !== turned;
   const [before, after] = metric.lanes.map((lane, side) => {
-    const { self } = weigh(metric, [lane], [], passes, spliced);
-    const whole = weigh(metric, [lane], [], null, spliced).total[0];
-    const divisor = absolute ? comparison.divisors[side] : whole || 1;
+    const { self } = weighStacks(metric, [lane], [], passes, spliced);
+    const divisor = absolute ? 1 : comparison.wholes[side];
     return addUp(spliced.stacks, self.map((weight) => weight / divisor));
   });
   const byLabel = (/** @type {Weights} */ side) =>
@@ -41,7 +44,39 @@ export function weighSides(comparison, metric, turned, weigh, passes, spliced) {
     absolute, before, after,
     widths: addUp(spliced.stacks, before.self.map((weight, node) => weight + after.self[node])),
     functions: { before: byLabel(before), after: byLabel(after) },
+    // The noise was measured run by run, so it holds only for the figures that were asked for.
+    outstanding: turned || passes || spliced.places ? null :
+      { nodes: makeSets(comparison.nodes), labels: makeSets(comparison.labels) },
   };
+}
+
+/**
+ * Whether a change passes the noise, or null if that is not known.
+ * @param {Sides} sides
+ * @param {import("./scene.js").Subject} subject
+ * @param {"self" | "total"} weight
+ */
+export function standsOut({ outstanding }, { label, frame }, weight) {
+  if (!outstanding || (frame && !frame.walk.fromRoot))
+    return null;
+  return frame ? outstanding.nodes[weight].has(frame.nodes[0]) : outstanding.labels[weight].has(label);
+}
+
+/**
+ * How strongly to colour a frame, from -1 for half or less to 1 for twice or more.
+ * @param {Sides} sides
+ * @param {import("./frames.js").Frame} frame
+ * @param {"self" | "total"} weight
+ */
+export function changeOf(sides, frame, weight) {
+  const subject = { label: frame.label, frame };
+  // A caller has no weight of its own.
+  const compared = frame.walk.kind === "callees" ? weight : "total";
+  const [before, after] = bothSides(sides, subject, compared);
+  if (before === after || standsOut(sides, subject, compared) === false)
+    return 0;
+  const doublings = Math.log2(after / before);
+  return Math.sign(doublings) * Math.sqrt(Math.min(Math.abs(doublings), 1));
 }
 
 /**

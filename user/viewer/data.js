@@ -17,6 +17,8 @@
  * @property {boolean} timed
  * @property {number} count
  * @property {number} start the index of its first event
+ * @property {number} weight of all its events
+ * @property {number} heaviest of one
  *
  * @typedef {object} Fact a figure in the header
  * @property {string} value
@@ -40,7 +42,6 @@
  * @property {string} title
  * @property {string} unit "nanoseconds", "bytes", or a plural such as "samples"
  * @property {number} weightNs the time that a weight of 1 stands for, or 0 if it is not time
- * @property {number} tickNs the unit of `times`, as stored
  * @property {string[]} names by label; label 0 is the root's
  * @property {string[]} modules by label
  * @property {string[]} kinds by label
@@ -120,13 +121,20 @@ function readTree(columns, count) {
 }
 
 /**
- * @param {Float64Array} times
+ * Turns a lane's stored numbers into times, nodes and weights, and sums them up.
+ * @param {Metric & {tickNs: number, divisor: number}} metric
  * @param {Lane} lane
- * @param {number} tickNs
+ * @param {Int32Array} ends
  */
-function addUpTimes(times, lane, tickNs) {
-  for (let i = lane.start, ticks = 0; i < lane.start + lane.count; i++)
+function readLane({ times, nodes, weights, tickNs, divisor }, lane, ends) {
+  let [ticks, weight, heaviest] = [0, 0, 0];
+  for (let i = lane.start, end = i + lane.count; i < end; i++) {
     times[i] = (ticks += times[i]) * tickNs;
+    nodes[i] = ends[nodes[i]];
+    weight += weights[i] /= divisor;
+    heaviest = weights[i] > heaviest ? weights[i] : heaviest;
+  }
+  Object.assign(lane, { weight, heaviest });
 }
 
 /**
@@ -135,21 +143,15 @@ function addUpTimes(times, lane, tickNs) {
  */
 function readMetric({ head, columns }) {
   const { stacks, ends } = readTree(columns, head.nodeCount);
-  const times = readColumn(columns, head.eventCount);
-  const places = readColumn(columns, head.eventCount);
-  const weights = readColumn(columns, head.eventCount);
-  const nodes = new Int32Array(places.length);
-  for (let i = 0; i < nodes.length; i++)
-    nodes[i] = ends[places[i]];
-  for (let i = 0; head.divisor > 1 && i < weights.length; i++)
-    weights[i] /= head.divisor;
+  const [times, places, weights] = [0, 1, 2].map(() => readColumn(columns, head.eventCount));
+  const metric = { ...head, stacks, times, nodes: new Int32Array(places), weights };
   let start = 0;
   for (const lane of head.lanes) {
     lane.start = start;
     start += lane.count;
-    addUpTimes(times, lane, head.tickNs);
+    readLane(metric, lane, ends);
   }
-  return { ...head, stacks, times, nodes, weights };
+  return metric;
 }
 
 /** @returns {Promise<Profile>} */

@@ -1,9 +1,9 @@
 // All about one frame or function: the tooltip, the bar at the foot, and the menu of actions.
 
 import { KINDS, paintOf } from "./colours.js";
-import { bothSides, spellChange, spellSide } from "./comparison.js";
+import { bothSides, spellChange, spellSide, standsOut } from "./comparison.js";
 import { byId, make, makeButton, makeSwatch } from "./dom.js";
-import { memo } from "./memo.js";
+import { whenChanged } from "./memo.js";
 import { functionKey } from "./scene.js";
 import { spellDuration, spellShare, spellWeight } from "./words.js";
 
@@ -23,8 +23,10 @@ const TIP_NAME_LIMIT = 2000;
 function spellFigure({ metric, sides, weights, total, functions }, subject, weight) {
   if (sides) {
     const [before, after] = bothSides(sides, subject, weight);
+    const clear = before === after ? null : standsOut(sides, subject, weight);
+    const verdict = clear === null ? "" : clear ? ", beyond the noise" : ", may be noise";
     return [spellChange(before, after),
-      `${spellSide(sides, metric, before)} → ${spellSide(sides, metric, after)}`];
+      `${spellSide(sides, metric, before)} → ${spellSide(sides, metric, after)}${verdict}`];
   }
   const { frame, label } = subject;
   const value = !frame ? functions()[weight][label] :
@@ -144,11 +146,11 @@ export function startDetails(viewer) {
   menu.addEventListener("click", () => {
     menu.hidden = true;
   });
-  const draw = memo((/** @type {Subject | null} */ subject, /** @type {unknown[]} */ ...inputs) => {
+  const draw = whenChanged(() => {
+    const { subject } = viewer;
     byId("hint").hidden = Boolean(subject);
     byId("subject").replaceChildren(...subject ? describe(viewer, subject, Infinity) : []);
     byId("actions").replaceChildren(...subject ? actionButtons(viewer, subject) : []);
-    return inputs;
   });
   return () => draw(viewer.subject, viewer.scene().weights, viewer.theme);
 }

@@ -65,10 +65,10 @@ export function beginDrawing(canvas, width, height) {
 /** The style sheet's colours, for drawing. */
 export function readTheme() {
   const style = getComputedStyle(document.documentElement);
-  const [page, panel, line, text, faint, accent, match, faded] =
-    ["page", "panel", "line", "text", "faint", "accent", "match", "faded"].map(
+  const [page, panel, line, text, faint, accent, faded] =
+    ["page", "panel", "line", "text", "faint", "accent", "faded"].map(
       (name) => style.getPropertyValue(`--${name}`));
-  return { dark: style.colorScheme === "dark", page, panel, line, text, faint, accent, match, faded };
+  return { dark: style.colorScheme === "dark", page, panel, line, text, faint, accent, faded };
 }
 
 /** @typedef {ReturnType<typeof readTheme>} Theme */

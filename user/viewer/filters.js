@@ -1,8 +1,8 @@
 // The menus of containers, processes and threads, and the chips that show what narrows the view.
 
 import { byId, make, makeButton } from "./dom.js";
-import { memo } from "./memo.js";
-import { FACETS, facetsOf, laneWeight, passingLanes } from "./selection.js";
+import { memo, whenChanged } from "./memo.js";
+import { FACETS, facetsOf, passingLanes } from "./selection.js";
 import { toggled } from "./state.js";
 import { spellDuration, spellMoment, spellShare } from "./words.js";
 
@@ -32,7 +32,7 @@ function choicesOf(profile, metric, facet, filters) {
   let whole = 0;
   for (const lane of passingLanes(profile, metric, filters)) {
     const facets = facetsOf(profile, lane);
-    const weight = laneWeight(metric, lane);
+    const { weight } = lane;
     whole += weight;
     for (const value of new Set([facets[facet], facet === "process" ? facets.program : facets[facet]]))
       weights.set(value, (weights.get(value) ?? 0) + weight);
@@ -115,8 +115,7 @@ function makeChips({ store }) {
  */
 export function startFilters(viewer) {
   const menus = MENUS.map(([facet, all]) => startMenu(viewer, facet, all));
-  const drawChips = memo((/** @type {unknown[]} */ ...inputs) =>
-    inputs && byId("chips").replaceChildren(...makeChips(viewer)));
+  const drawChips = whenChanged(() => byId("chips").replaceChildren(...makeChips(viewer)));
   return () => {
     const scene = viewer.scene();
     const { state } = scene;

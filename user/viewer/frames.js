@@ -11,6 +11,7 @@ import { sumOver } from "./stacks.js";
  * @property {Weights} weights
  * @property {string[]} names by label
  * @property {boolean} heaviestFirst
+ * @property {boolean} [fromRoot] it is the whole tree, top down
  * @property {"callees" | "callers" | "leaves"} kind `leaves` is callers, from every stack's leaf
  */
 

@@ -1,45 +1,19 @@
 // A flame graph on a canvas that is only as tall as its window, however deep the stacks are.
 
-import { paintOf, paintOfChange } from "./colours.js";
-import { bothSides, comparedWeight } from "./comparison.js";
 import { hideTip, showMenu, showTip, describe } from "./details.js";
 import { beginDrawing, followDrag, make, moveSpan, wheelMove } from "./dom.js";
 import { Layout } from "./layout.js";
-import { memo } from "./memo.js";
+import { memo, whenChanged } from "./memo.js";
 import { Fitter } from "./names.js";
+import { Painter, ROW_HEIGHT } from "./painter.js";
 import { followPath, spellPath } from "./scene.js";
 
 /**
  * @typedef {import("./frames.js").Frame} Frame
- * @typedef {import("./layout.js").Box} Box
  * @typedef {import("./scene.js").Scene} Scene
  */
 
-const ROW_HEIGHT = 19;
 export const PART_BOUNDS = { whole: 1, least: 1e-9 };
-
-/**
- * Whether a match lies at or below a frame. Only a walk to callees can tell without walking.
- * @param {Frame} frame
- * @param {NonNullable<Scene["search"]>} search
- */
-function holdsMatch({ walk, nodes, label }, search) {
-  if (search.marked[label] || walk.kind !== "callees")
-    return Boolean(search.marked[label]);
-  for (let i = 0; i < nodes.length; i++) {
-    let low = 0;
-    for (let high = search.nodes.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      if (search.nodes[middle] < nodes[i])
-        low = middle + 1;
-      else
-        high = middle;
-    }
-    if (search.nodes[low] < nodes[i] + walk.stacks.sizes[nodes[i]])
-      return true;
-  }
-  return false;
-}
 
 export class Graph {
   /**
@@ -52,19 +26,18 @@ export class Graph {
     this.element = element;
     this.key = key;
     this.canvas = make("canvas", "");
-    this.sheet = make("div", "sheet", this.canvas);
+    this.outline = make("div", "outline");
+    this.outline.hidden = true;
+    this.sheet = make("div", "sheet", this.canvas, this.outline);
     this.fitter = new Fitter();
     this.upward = false;
     /** @type {Layout | null} */
     this.layout = null;
-    /** @type {Frame | null} */
-    this.hovered = null;
     this.layOut = memo((/** @type {Frame} */ zoomed, /** @type {number[]} */ part,
       /** @type {number} */ width) => new Layout(zoomed, part, width));
     this.follow = memo(followPath);
-    this.paints = memo((/** @type {unknown[]} */ ...inputs) => inputs &&
-      /** @type {Map<number | Frame, import("./colours.js").Paint>} */ (new Map()));
-    this.showZoomed = memo((/** @type {unknown[]} */ ...inputs) => inputs && this.scrollToZoomed());
+    this.paints = whenChanged(() => new Map());
+    this.showZoomed = whenChanged(() => this.scrollToZoomed());
     element.append(this.sheet);
     this.listen();
   }
@@ -121,18 +94,20 @@ export class Graph {
   /** @param {PointerEvent | null} event */
   point(event) {
     const box = event && this.boxAt(event);
-    const frame = box?.frame ?? null;
-    this.canvas.style.cursor = frame ? "pointer" : "";
-    if (event && frame) {
-      const others = (box?.crowd?.length ?? 1) - 1;
-      showTip(event, ...describe(this.viewer, { label: frame.label, frame }),
-        others ? make("div", "faint", `and ${others} more too narrow to draw`) : "");
-    } else {
-      hideTip();
-    }
-    if (frame !== this.hovered)
-      this.viewer.redraw();
-    this.hovered = frame;
+    this.outline.hidden = !box;
+    this.canvas.style.cursor = box ? "pointer" : "";
+    if (!box)
+      return hideTip();
+    const { frame, x, width, crowd } = box;
+    showTip(event, ...describe(this.viewer, { label: frame.label, frame }),
+      crowd?.[1] ? make("div", "faint", `and ${crowd.length - 1} more too narrow to draw`) : "");
+    const place = `${frame.depth * ROW_HEIGHT}px`;
+    Object.assign(this.outline.style, {
+      left: `${Math.max(x, 0)}px`,
+      width: `${Math.min(x + width, this.canvas.clientWidth) - Math.max(x, 0)}px`,
+      top: this.upward ? "" : place,
+      bottom: this.upward ? place : "",
+    });
   }
 
   /** The distance from the root's edge to the window's. */
@@ -169,6 +144,8 @@ export class Graph {
     const zoomed = this.follow(scene.metric, root, scene.state[this.key]);
     const layout = this.layOut(zoomed, this.key === "zoom" ? scene.state.part : [], width);
     const { scrolled } = this;
+    if (layout !== this.layout && !this.outline.hidden)
+      this.point(null);
     this.layout = layout;
     this.upward = upward;
     layout.extend(Math.max(scrolled / ROW_HEIGHT, zoomed.depth) + 2 * height / ROW_HEIGHT);
@@ -178,71 +155,14 @@ export class Graph {
       this.scrolled = scrolled;
     }
     this.showZoomed(scene.state[this.key], scene.view, scene.label, upward, scene.stacks);
-    const context = beginDrawing(this.canvas, width, height);
+    const painter = new Painter(this.viewer, beginDrawing(this.canvas, width, height), layout,
+      this.paints(scene.metric, this.viewer.theme), this.fitter);
     const offset = this.scrolled;
     const last = Math.min((offset + height) / ROW_HEIGHT, layout.rows.length);
     for (let row = Math.max(Math.floor(offset / ROW_HEIGHT), 0); row < last; row++) {
       const y = row * ROW_HEIGHT - offset;
       for (const box of layout.rows[row])
-        this.drawBox(context, scene, box, upward ? height - y - ROW_HEIGHT + 1 : y, layout);
-    }
-  }
-
-  /**
-   * @param {Scene} scene
-   * @param {Frame} frame
-   */
-  paintOf({ metric, sides }, frame) {
-    const { dark } = this.viewer.theme;
-    const weight = comparedWeight(this.viewer);
-    const paints = this.paints(metric, dark, sides && frame.walk, weight);
-    const key = sides ? frame : frame.label;
-    let paint = paints.get(key);
-    if (!paint && sides) {
-      const [before, after] = bothSides(sides, { label: frame.label, frame }, weight);
-      // The change is weighed against the whole frame, and a half or more is at full strength.
-      const change = Math.max(Math.min(5 * (after - before) / frame.total, 1), -1);
-      paints.set(key, paint = paintOfChange(change, dark));
-    } else if (!paint) {
-      paints.set(key, paint = paintOf(metric.kinds[frame.label], metric.names[frame.label], dark));
-    }
-    return paint;
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context
-   * @param {Scene} scene
-   * @param {Box} box
-   * @param {number} y
-   * @param {Layout} layout
-   */
-  drawBox(context, scene, box, y, layout) {
-    const { theme, subject, pointed } = this.viewer;
-    const { frame, crowd } = box;
-    const { search, metric } = scene;
-    const snap = (/** @type {number} */ at) => Math.round(at * devicePixelRatio) / devicePixelRatio;
-    const x = snap(Math.max(box.x, 0));
-    const whole = snap(Math.min(box.x + box.width, layout.width)) - x;
-    const width = whole > 3 && !crowd ? whole - 1 : Math.max(whole, 0.5);
-    const matches = search &&
-      (crowd ? crowd.some((each) => holdsMatch(each, search)) : search.marked[frame.label]);
-    const paint = !search || (matches && !crowd) ? this.paintOf(scene, frame) :
-      { fill: matches ? theme.match : theme.faded, ink: theme.faint };
-    const above = frame.depth < layout.zoomed.depth;
-    context.globalAlpha = above ? 0.6 : crowd && !search ? 0.65 : 1;
-    context.fillStyle = paint.fill;
-    context.fillRect(x, y, width, ROW_HEIGHT - 1);
-    context.globalAlpha = 1;
-    if (width > 22) {
-      context.fillStyle = above && !theme.dark && paint.ink !== theme.faint ? theme.text : paint.ink;
-      context.fillText(this.fitter.fit(metric.names[frame.label], metric.kinds[frame.label], width - 7),
-        x + 4, y + ROW_HEIGHT / 2);
-    }
-    const chosen = frame === subject?.frame;
-    if (chosen || frame === this.hovered || (pointed && frame.label === pointed && !crowd)) {
-      const line = context.lineWidth = chosen ? 2 : 1;
-      context.strokeStyle = theme.text;
-      context.strokeRect(x + line / 2, y + line / 2, Math.max(width - line, 0), ROW_HEIGHT - 1 - line);
+        painter.draw(box, upward ? height - y - ROW_HEIGHT + 1 : y);
     }
   }
 }

@@ -7,7 +7,7 @@ import { byId, readTheme } from "./dom.js";
 import { startFilters } from "./filters.js";
 import { Graph } from "./graph.js";
 import { drawHeader } from "./header.js";
-import { memo } from "./memo.js";
+import { memo, whenChanged } from "./memo.js";
 import { makeScene } from "./scene.js";
 import { Store } from "./state.js";
 import { Table } from "./table.js";
@@ -58,10 +58,7 @@ function start(profile) {
     return readTheme();
   });
   // Labels are numbered afresh in each metric.
-  const onMetric = memo((/** @type {unknown} */ metric) => {
-    Object.assign(viewer, { subject: null, pointed: 0 });
-    return metric;
-  });
+  const onMetric = whenChanged(() => Object.assign(viewer, { subject: null, pointed: 0 }));
 
   function draw() {
     pending = false;

@@ -19,3 +19,11 @@ export function memo(compute) {
     return last.result;
   };
 }
+
+/**
+ * The same for a function that finds its own inputs: the arguments only say when to call it again.
+ * @template Result
+ * @param {() => Result} compute
+ * @returns {(...inputs: unknown[]) => Result}
+ */
+export const whenChanged = (compute) => memo(compute);

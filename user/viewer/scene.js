@@ -6,15 +6,14 @@ import { leafNodes, rootFrame } from "./frames.js";
 import { memo } from "./memo.js";
 import { hashText } from "./names.js";
 import { markMatches } from "./search.js";
-import { FACETS, passingLanes, passingStacks, weighEvents } from "./selection.js";
-import { addUp, outermostNodes, spliceStacks, sumByLabel, sumOver } from "./stacks.js";
+import { FACETS, passingLanes, passingStacks, spliceKinds, weighStacks } from "./selection.js";
+import { outermostNodes, sumByLabel, sumOver } from "./stacks.js";
 
 /**
  * @typedef {import("./data.js").Metric} Metric
  * @typedef {import("./frames.js").Frame} Frame
  * @typedef {import("./stacks.js").Stacks} Stacks
  * @typedef {import("./stacks.js").Weights} Weights
- * @typedef {{stacks: Stacks, places: Int32Array | null}} Spliced
  * @typedef {ReturnType<typeof makeScene>} Scene
  *
  * @typedef {object} Viewer what the panels share
@@ -29,37 +28,17 @@ import { addUp, outermostNodes, spliceStacks, sumByLabel, sumOver } from "./stac
  * @typedef {{label: number, frame?: Frame}} Subject a function, or one of its frames
  */
 
-/** @type {(metric: Metric, kinds: string[]) => Spliced} */
-const splicedStacks = memo((metric, kinds) => kinds.length ?
-  spliceStacks(metric.stacks, Uint8Array.from(metric.kinds, (kind) => Number(kinds.includes(kind)))) :
-  { stacks: metric.stacks, places: null });
-
-/**
- * @param {Metric} metric
- * @param {import("./data.js").Lane[]} lanes
- * @param {number[]} range
- * @param {Uint8Array | null} passes
- * @param {Spliced} spliced
- */
-function weigh(metric, lanes, range, passes, { stacks, places }) {
-  const all = weighEvents(metric, lanes, range);
-  if (!passes && !places)
-    return addUp(stacks, all);
-  const self = new Float64Array(stacks.labels.length);
-  for (let node = 0; node < all.length; node++)
-    self[places ? places[node] : node] += !passes || passes[node] ? all[node] : 0;
-  return addUp(stacks, self);
-}
-
 const steps = {
   lanes: memo(passingLanes),
   passes: memo(passingStacks),
-  weights: memo(weigh),
+  spliced: memo(spliceKinds),
+  weights: memo(weighStacks),
   sides: memo(weighSides),
   functions: memo(sumByLabel),
   matches: memo(markMatches),
   matchedNodes: memo(outermostNodes),
-  whole: memo((/** @type {Metric} */ metric) => metric.weights.reduce((a, b) => a + b, 0)),
+  whole: memo((/** @type {Metric} */ metric) =>
+    metric.lanes.reduce((sum, lane) => sum + lane.weight, 0)),
   label: memo((/** @type {Metric} */ metric, /** @type {string} */ key) => {
     const [kind, name] = [key.slice(0, key.indexOf(":")), key.slice(key.indexOf(":") + 1)];
     return metric.names.findIndex((each, i) => each === name && metric.kinds[i] === kind);
@@ -79,7 +58,7 @@ const steps = {
 function makeRoots({ names }, stacks, weights, view, label, heaviestFirst) {
   const walk = { stacks, weights, names, heaviestFirst };
   if (view === "down")
-    return { main: rootFrame({ ...walk, kind: "callees" }, 0, [0]) };
+    return { main: rootFrame({ ...walk, kind: "callees", fromRoot: true }, 0, [0]) };
   // Leaves and callers are read as a ranking, not as a map of the program.
   walk.heaviestFirst = true;
   if (view === "leaf")
@@ -155,12 +134,13 @@ export function makeScene(profile, state) {
   const metric = named(state.metric) ?? named(profile.metric) ?? profile.metrics[0];
   const view = ["down", "leaf", "calls"].includes(state.view) ? state.view :
     profile.reverse ? "leaf" : "down";
-  const spliced = splicedStacks(metric, state.hide);
+  const spliced = steps.spliced(metric, state.hide);
   const { stacks } = spliced;
-  const lanes = steps.lanes(profile, metric, FACETS.map((facet) => state[facet]));
+  const lanes = profile.comparison ? [] :
+    steps.lanes(profile, metric, FACETS.map((facet) => state[facet]));
   const passes = steps.passes(metric, state.focus, state.ignore, state.case);
   const sides = profile.comparison &&
-    steps.sides(profile.comparison, metric, state.absolute, weigh, passes, spliced);
+    steps.sides(profile.comparison, metric, state.absolute, passes, spliced);
   const weights = sides?.widths ?? steps.weights(metric, lanes, state.range, passes, spliced);
   const functions = () => steps.functions(stacks, weights, metric.names.length);
   const label = view !== "calls" ? 0 : state.function ?

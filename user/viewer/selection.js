@@ -2,13 +2,14 @@
 
 import { firstEventFrom } from "./data.js";
 import { markFilter } from "./search.js";
-import { stacksThrough } from "./stacks.js";
+import { addUp, spliceStacks, stacksThrough } from "./stacks.js";
 
 /**
  * @typedef {import("./data.js").Lane} Lane
  * @typedef {import("./data.js").Metric} Metric
  * @typedef {import("./data.js").Profile} Profile
  * @typedef {"container" | "process" | "thread" | "stream"} Facet
+ * @typedef {{stacks: import("./stacks.js").Stacks, places: Int32Array | null}} Spliced
  */
 
 /** @type {Facet[]} */
@@ -54,7 +55,7 @@ export function passingLanes(profile, metric, filters) {
  * @param {Lane[]} lanes
  * @param {number[]} range or empty for all time
  */
-export function weighEvents(metric, lanes, range) {
+function weighEvents(metric, lanes, range) {
   const { nodes, weights } = metric;
   const self = new Float64Array(metric.stacks.labels.length);
   for (const lane of lanes) {
@@ -89,12 +90,31 @@ export function passingStacks(metric, focus, ignore, matchCase) {
 }
 
 /**
+ * The tree without frames of these kinds.
  * @param {Metric} metric
- * @param {Lane} lane
+ * @param {string[]} hidden
+ * @returns {Spliced}
  */
-export function laneWeight({ weights }, lane) {
-  let sum = 0;
-  for (let i = lane.start; i < lane.start + lane.count; i++)
-    sum += weights[i];
-  return sum;
+export function spliceKinds({ stacks, kinds }, hidden) {
+  if (!hidden.length)
+    return { stacks, places: null };
+  return spliceStacks(stacks, Uint8Array.from(kinds, (kind) => Number(hidden.includes(kind))));
+}
+
+/**
+ * The weights of a spliced tree's nodes, under every filter.
+ * @param {Metric} metric
+ * @param {Lane[]} lanes
+ * @param {number[]} range
+ * @param {Uint8Array | null} passes
+ * @param {Spliced} spliced
+ */
+export function weighStacks(metric, lanes, range, passes, { stacks, places }) {
+  const all = weighEvents(metric, lanes, range);
+  if (!passes && !places)
+    return addUp(stacks, all);
+  const self = new Float64Array(stacks.labels.length);
+  for (let node = 0; node < all.length; node++)
+    self[places ? places[node] : node] += !passes || passes[node] ? all[node] : 0;
+  return addUp(stacks, self);
 }

@@ -1,12 +1,12 @@
 // The table of functions. Only the rows in sight exist.
 
 import { paintOf } from "./colours.js";
-import { bothSides, comparedWeight, spellChange, spellSide } from "./comparison.js";
+import { comparedWeight, spellChange, spellSide, standsOut } from "./comparison.js";
 import { actionsOn, describe, hideTip, showMenu, showTip } from "./details.js";
 import { byId, make, makeButton, makeSwatch } from "./dom.js";
 import { memo } from "./memo.js";
 import { Fitter } from "./names.js";
-import { spellAmount, spellShare } from "./words.js";
+import { spellAmount, spellCount, spellShare } from "./words.js";
 
 /**
  * @typedef {import("./scene.js").Scene} Scene
@@ -51,11 +51,16 @@ function changeColumns(metric, sides, weight) {
   /** @type {(key: string, title: string, values: Float64Array) => Column} */
   const side = (key, title, values) => ({ key, title, values,
     cell: (label) => make("span", "figure", spellSide(sides, metric, values[label])) });
+  const isNoise = (/** @type {number} */ label) => standsOut(sides, { label }, weight) === false;
+  // What stands out comes first.
+  const lead = sides.widths.total[0];
   return [{
-    key: "change", title: "Change", values: after.map((value, label) => Math.abs(value - before[label])),
+    key: "change", title: "Change",
+    values: after.map((value, label) => Math.abs(value - before[label]) + (isNoise(label) ? 0 : lead)),
     cell(label) {
-      const [old, now] = bothSides(sides, { label }, weight);
-      return make("span", `figure ${now > old ? "more" : now < old ? "less" : ""}`, spellChange(old, now));
+      const [old, now] = [before[label], after[label]];
+      const look = isNoise(label) || now === old ? "noise" : now > old ? "more" : "less";
+      return make("span", `figure ${look}`, spellChange(old, now));
     },
   }, side("before", "Before", before), side("after", "After", after)];
 }
@@ -168,7 +173,7 @@ export class Table {
    * @param {number} count
    */
   drawHead(columns, sorted, turned, count) {
-    const name = { key: "name", title: `${count.toLocaleString("en-US")} function${count === 1 ? "" : "s"}` };
+    const name = { key: "name", title: `${spellCount(count)} function${count === 1 ? "" : "s"}` };
     byId("columns").replaceChildren(...[...columns, name].map(({ key, title }) => {
       const button = makeButton(title, () =>
         this.viewer.store.set({ sort: key === sorted && !turned ? `-${key}` : key }));

@@ -3,7 +3,7 @@
 import { paintOf } from "./colours.js";
 import { hideTip, showTip } from "./details.js";
 import { beginDrawing, byId, followDrag, make, moveSpan, wheelMove } from "./dom.js";
-import { memo } from "./memo.js";
+import { memo, whenChanged } from "./memo.js";
 import { Fitter } from "./names.js";
 import { FACETS, passingLanes } from "./selection.js";
 import { stacksThrough } from "./stacks.js";
@@ -21,6 +21,8 @@ const RULER = 20;
 const TRACK_HEIGHT = 22;
 const INDENT = 14;
 const GRIP = 5;
+/** An open track with no more children than this is their sum, as they are drawn anyway. */
+const SUMMED_LIMIT = 32;
 
 export class Timeline {
   /** @param {import("./scene.js").Viewer} viewer */
@@ -34,10 +36,10 @@ export class Timeline {
     this.rows = this.openRows();
     this.bounds = { whole: viewer.profile.duration, least: 100 };
     this.gestures = 0;
-    const cache = (/** @type {unknown[]} */ ...inputs) =>
-      inputs && /** @type {Map<Track, Float64Array>} */ (new Map());
-    this.allBins = memo(cache);
-    this.matchedBins = memo(cache);
+    const cache = () => /** @type {Map<Track, Float64Array>} */ (new Map());
+    this.allBins = whenChanged(cache);
+    this.matchedBins = whenChanged(cache);
+    this.drawChanges = whenChanged(() => this.drawAll(viewer.scene()));
     this.matchedStacks = memo(stacksThrough);
     this.passing = memo((/** @type {string[][]} */ filters) => new Set(viewer.profile.metrics.flatMap(
       (metric) => passingLanes(viewer.profile, metric, filters))));
@@ -209,6 +211,7 @@ export class Timeline {
   /**
    * @param {Track} track
    * @param {Uint8Array | null} counted
+   * @returns {Float64Array}
    */
   binsOf(track, counted) {
     const { span } = this;
@@ -217,15 +220,27 @@ export class Timeline {
     // Bins of only a sample or two would show the timer's beat instead of the load.
     const most = (span[1] - span[0]) / (8 * track.metric.weightNs);
     const count = Math.max(Math.floor(most > 50 ? Math.min(most, width) : width), 1);
-    const bins = cache.get(track) ?? busyness(track, span, count, counted);
-    cache.set(track, bins);
+    let bins = cache.get(track);
+    if (!bins && track.open && track.children.length && track.children.length <= SUMMED_LIMIT) {
+      bins = track.children.map((child) => this.binsOf(child, counted))
+        .reduce((sums, own) => sums.map((sum, i) => sum + own[i]));
+    }
+    cache.set(track, bins ??= busyness(track, span, count, counted));
     return bins;
   }
 
   /** @param {Scene} scene */
-  draw(scene) {
-    if (this.element.hidden)
-      return;
+  draw({ state, metric, search }) {
+    const { hidden, clientWidth, clientHeight, scrollTop } = this.element;
+    if (!hidden) {
+      this.drawChanges(clientWidth, clientHeight, scrollTop, devicePixelRatio, this.viewer.theme,
+        this.rows.length, metric, search?.marked, state.range, state.window,
+        FACETS.map((facet) => state[facet]));
+    }
+  }
+
+  /** @param {Scene} scene */
+  drawAll(scene) {
     const { clientWidth: width, clientHeight: height, scrollTop } = this.element;
     const context = beginDrawing(this.canvas, width, height);
     const last = Math.min((scrollTop + height - RULER) / TRACK_HEIGHT, this.rows.length);

@@ -62,9 +62,11 @@ function spellMatches({ search, sides, metric, total }) {
 }
 
 /** @param {Scene} scene */
-function spellShown({ sides, metric, total, whole }) {
-  if (sides)
-    return "";
+function spellShown({ sides, view, metric, total, whole }) {
+  if (sides) {
+    return sides.outstanding && view === "down" ? "Grey may be noise" :
+      "Every change is coloured here, noise too";
+  }
   return spellWeight(total, metric) + (total < whole ? `, ${spellShare(total, whole)} of all` : "");
 }
 

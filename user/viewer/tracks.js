@@ -1,12 +1,12 @@
 // The tree of tracks, and how busy each one is over time.
 
 import { firstEventFrom } from "./data.js";
-import { facetsOf, laneWeight } from "./selection.js";
+import { facetsOf } from "./selection.js";
 
 /**
  * @typedef {import("./data.js").Lane} Lane
  * @typedef {import("./data.js").Metric} Metric
- * @typedef {{lane: Lane, weight: number, facets: ReturnType<typeof facetsOf>}} Member
+ * @typedef {{lane: Lane, facets: ReturnType<typeof facetsOf>}} Member
  *
  * @typedef {object} Track
  * @property {string} title
@@ -45,7 +45,7 @@ function makeTrack(metric, title, members, filter, children) {
   return {
     title, metric, filter, children, open: false,
     lanes: members.map(({ lane }) => lane),
-    weight: members.reduce((sum, { weight }) => sum + weight, 0),
+    weight: members.reduce((sum, { lane }) => sum + lane.weight, 0),
     serial: !children.length,
   };
 }
@@ -93,7 +93,7 @@ export function makeTracks(profile) {
   const [hosts, devices] = /** @type {Track[][]} */ ([[], []]);
   for (const metric of profile.duration ? profile.metrics : []) {
     const members = metric.lanes.filter((lane) => lane.timed).map((lane) =>
-      ({ lane, weight: laneWeight(metric, lane), facets: facetsOf(profile, lane) }));
+      ({ lane, facets: facetsOf(profile, lane) }));
     if (members.length && members[0].facets.stream)
       devices.push(...deviceTracks(metric, members));
     else if (members.length)
@@ -105,9 +105,6 @@ export function makeTracks(profile) {
   return [...hosts, ...devices];
 }
 
-/** @type {WeakMap<Lane, number>} */
-const heaviestEvents = new WeakMap();
-
 /**
  * The range of a lane's events that may overlap a span of time.
  * @param {Metric} metric
@@ -115,14 +112,42 @@ const heaviestEvents = new WeakMap();
  * @param {number} from
  * @param {number} to
  */
-export function eventsAround(metric, lane, from, to) {
-  let heaviest = heaviestEvents.get(lane) ?? 0;
-  if (!heaviest) {
-    for (let i = lane.start; i < lane.start + lane.count; i++)
-      heaviest = Math.max(heaviest, metric.weights[i]);
-    heaviestEvents.set(lane, heaviest);
+export const eventsAround = (metric, lane, from, to) =>
+  [from - lane.heaviest * metric.weightNs, to].map((time) => firstEventFrom(metric, lane, time));
+
+/**
+ * @param {Float64Array} bins
+ * @param {Metric} metric
+ * @param {Lane} lane
+ * @param {number[]} span
+ * @param {Uint8Array | null} counted
+ */
+function addToBins(bins, metric, lane, [from, to], counted) {
+  const { times, weights, nodes } = metric;
+  const scale = bins.length / (to - from);
+  const stretch = metric.weightNs * scale;
+  const longest = lane.heaviest * metric.weightNs;
+  const [first, last] = eventsAround(metric, lane, from, to);
+  for (let i = first; i < last;) {
+    let start = (times[i] - from) * scale;
+    let bin = Math.max(Math.floor(start), 0);
+    // Most events end in the bin where they start, and need only be added up.
+    const safe = start < 0 ? 0 : Math.min(from + (bin + 1) / scale - longest, to);
+    if (times[i] < safe || !stretch) {
+      let sum = 0;
+      do
+        sum += counted ? weights[i] * counted[nodes[i]] : weights[i];
+      while (++i < last && times[i] < safe);
+      bins[bin] += sum * (stretch || 1);
+      continue;
+    }
+    const end = Math.min(start + weights[i] * stretch, bins.length);
+    if (!counted || counted[nodes[i]]) {
+      for (start = Math.max(start, 0); start < end; start = ++bin)
+        bins[bin] += Math.min(end, bin + 1) - start;
+    }
+    i++;
   }
-  return [from - heaviest * metric.weightNs, to].map((time) => firstEventFrom(metric, lane, time));
 }
 
 /**
@@ -133,24 +158,9 @@ export function eventsAround(metric, lane, from, to) {
  * @param {number} count
  * @param {Uint8Array | null} counted by node, or null for every event
  */
-export function busyness({ metric, lanes }, [from, to], count, counted) {
-  const { times, weights, nodes } = metric;
-  const bins = new Float64Array(count + 1);
-  const scale = count / (to - from);
-  const stretch = metric.weightNs * scale;
-  for (const lane of lanes) {
-    const [first, last] = eventsAround(metric, lane, from, to);
-    for (let i = first; i < last; i++) {
-      if (counted && !counted[nodes[i]])
-        continue;
-      let start = (times[i] - from) * scale;
-      const end = Math.min(start + weights[i] * stretch, count);
-      start = Math.max(start, 0);
-      if (!stretch)
-        bins[start | 0] += weights[i];
-      for (let bin = start | 0; start < end; start = ++bin)
-        bins[bin] += Math.min(end, bin + 1) - start;
-    }
-  }
-  return bins.subarray(0, count);
+export function busyness({ metric, lanes }, span, count, counted) {
+  const bins = new Float64Array(count);
+  for (const lane of lanes)
+    addToBins(bins, metric, lane, span, counted);
+  return bins;
 }

@@ -1,7 +1,6 @@
 // Figures as people read them.
 
-/** @param {number} count */
-export const spellCount = (count) => count.toLocaleString("en-US", { maximumFractionDigits: 1 });
+export const spellCount = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 }).format;
 
 /**
  * @param {number} value
