@@ -26,13 +26,13 @@ static const struct format formats[] = {
 	[FORMAT_PPROF] = { "pprof", ".pb.gz", format_pprof, .binary = true,
 			   .other_extension = ".pprof" },
 	[FORMAT_TRACE] = { "trace", ".json", .write = format_trace },
-	[FORMAT_HTML] = { "html", ".html", .write = format_html },
+	[FORMAT_HTML] = { "html", ".html", .write = format_html, .compare = diff_html },
 };
 
 #define FORMAT_NAMES "db, text, folded, svg, html, pprof, trace or summary"
 #define FORMAT_EXTENSIONS ".db, .txt, .folded, .svg, .html, .pb.gz or .json"
-#define DIFF_FORMAT_NAMES "text, folded, svg or summary"
-#define DIFF_FORMAT_EXTENSIONS ".txt, .folded, .svg or .json"
+#define DIFF_FORMAT_NAMES "text, folded, svg, html or summary"
+#define DIFF_FORMAT_EXTENSIONS ".txt, .folded, .svg, .html or .json"
 
 void outputs_print_help(FILE *out, enum outputs_use use)
 {

@@ -13,7 +13,10 @@ struct diff_report {
 /* The caller checks `out` for write errors. */
 typedef int diff_writer(const struct diff_report *report, FILE *out, struct error *error);
 
-diff_writer diff_text, diff_summary, diff_folded, diff_svg;
+diff_writer diff_text, diff_summary, diff_folded, diff_svg, diff_html;
+
+/* "old/1.db and 2 more runs" */
+struct words diff_words_side(const struct comparison *comparison, enum side side);
 
 /* A weight, as "3.10 s" or "1,200 samples"; and a change's value, which may be a share. */
 struct words diff_words_weight(const struct comparison *comparison, double weight);

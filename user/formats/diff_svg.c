@@ -47,15 +47,6 @@ static void each_note(const void *source, void (*say)(void *context, const char 
 	diff_each_caveat(source, say, context);
 }
 
-static struct words name_side(const struct comparison *comparison, enum side side)
-{
-	const char *name = comparison->runs[side].items[0].name;
-	size_t others = comparison->runs[side].count - 1;
-
-	return words_of("%.*s%s%s", words_prefix_size(name, 40), name, others ? " and " : "",
-			others ? words_counted(others, "more run").text : "");
-}
-
 int diff_svg(const struct diff_report *report, FILE *out, struct error *error)
 {
 	const struct comparison *comparison = report->comparison;
@@ -77,8 +68,9 @@ int diff_svg(const struct diff_report *report, FILE *out, struct error *error)
 	};
 	int result;
 
-	snprintf(title, sizeof(title), "%s \u2192 %s", name_side(comparison, SIDE_BEFORE).text,
-		 name_side(comparison, SIDE_AFTER).text);
+	snprintf(title, sizeof(title), "%s \u2192 %s",
+		 diff_words_side(comparison, SIDE_BEFORE).text,
+		 diff_words_side(comparison, SIDE_AFTER).text);
 	snprintf(subtitle, sizeof(subtitle),
 		 "%.*s, %s, coloured by %s \u00b7 a run: %s \u2192 %s \u00b7 widths are of both "
 		 "sides "

@@ -20,6 +20,15 @@ struct words diff_words_weight(const struct comparison *comparison, double weigh
 	return words_weight(round(weight * metric_divisor(&metric)), &metric);
 }
 
+struct words diff_words_side(const struct comparison *comparison, enum side side)
+{
+	const char *name = comparison->runs[side].items[0].name;
+	size_t others = comparison->runs[side].count - 1;
+
+	return words_of("%.*s%s%s", words_prefix_size(name, 40), name, others ? " and " : "",
+			others ? words_counted(others, "more run").text : "");
+}
+
 struct words diff_words_value(const struct comparison *comparison, double value)
 {
 	return comparison->options.absolute ? diff_words_weight(comparison, value)
