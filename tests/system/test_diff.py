@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import needs_root, stackfuse
+from harness import needs_root, public_file, stackfuse
 from programs import build
 from recordings import Recording, alter
 
@@ -157,6 +157,13 @@ def test_two_column_folded_stacks():
     assert lines("--absolute") == ["m;a 12.5 50", "m;gone 12.5 0"]
     assert lines() == ["m;a 25 50", "m;gone 25 0"]
     assert lines("--reverse") == ["a;m 25 50", "gone;m 25 0"]
+
+
+def test_folded_stacks_match_those_of_inferno():
+    folder = public_file("data/formats/folded/inferno-diff")
+    ours = stackfuse("diff", folder / "before.txt", folder / "after.txt", "--absolute", "--format",
+                     "folded").stdout
+    assert ours.splitlines() == sorted((folder / "expected/default.txt").read_text().splitlines())
 
 
 def test_the_picture_marks_only_what_stands_out():

@@ -148,3 +148,15 @@ def test_an_empty_graph_says_why(page):
     stackfuse("report", "-o", "graph.svg")
     page.open("graph.svg")
     assert "No samples: the target was idle" in text(page, "foot")
+
+
+def test_a_differential_graph_keeps_its_marks_and_figures_when_zoomed(page):
+    for name, weight in ("old", 20_000), ("new", 40_000):
+        with open(name, "w") as out:
+            print(f"main;{HOSTILE[2]} {weight}\nmain;same 30000", file=out)
+    stackfuse("diff", "old", "new", "--absolute", "-o", "graph.svg")
+    page.open("graph.svg", "#zoom=2")
+    texts = page.evaluate("[...document.querySelectorAll('#frames text, #details')]"
+                          ".map((element) => element.textContent)")
+    assert texts[:3] == ["▲all", "▲main", f"▲{HOSTILE[2]}"]
+    assert "20,000 samples → 40,000 samples: +100.0%, beyond the noise" in texts[3]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import folded, needs_root, stackfuse
+from harness import folded, needs_root, public_file, stackfuse, summary
 from programs import CHAIN
-from recordings import EPOCH, SECOND, Recording
+from recordings import EPOCH, SECOND, Recording, alter
 from timeline import Timeline
 
 MS = 10**6
@@ -135,6 +135,20 @@ def test_a_trace_too_large_to_open_loses_its_narrowest_frames_and_says_so():
     assert len(timeline("--to", "0.095s").slices) == 11
 
 
+def test_very_many_kernels_are_all_kept_at_the_cost_of_their_arrows():
+    with Recording() as recording:
+        recording.operation("k" * 2000, 25_000, recording.launch("main"))
+    alter("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300000) "
+          "INSERT INTO operations SELECT NULL, start_ns + i * 10000, duration_ns, kind, frame, "
+          "thread, launch, device, stream, 0, 0, 0 FROM n, operations WHERE id = 1")
+    messages = stackfuse("report", "-o", "all.json").stderr
+    assert "no launches or arrows" in messages and "are cut at" in messages
+    contents = Path("all.json").read_bytes()
+    Path("all.json").unlink()
+    assert contents.count(b'"cat":"kernel"') == 300_001 and len(contents) < 150 * 10**6
+    assert len(timeline("--to", "1.001s").arrows) == 100
+
+
 def test_filters_leave_nothing_behind():
     with Recording() as recording:
         recording.operation("kept", 5, recording.launch("main"))
@@ -156,6 +170,15 @@ def test_imported_samples_need_times(timed):
     else:
         assert "needs times" in stackfuse("report", "-o", "out.json", status=1).stderr
         assert not Path("out.json").exists()
+
+
+@pytest.mark.parametrize("name", ["a100-graphs-nccl-5streams", "amd-vllm-hipgraphs-python"])
+def test_real_device_work_is_all_kept(name):
+    path = public_file(f"data/gpu-traces/{name}.json.gz")
+    work = timeline(path).of("kernel", "gpu_memcpy", "gpu_memset")
+    expected = summary(path)["gpu"]
+    assert len(work) == expected["operations"]
+    assert sum(piece.end - piece.start for piece in work) == expected["total_ns"]
 
 
 @needs_root

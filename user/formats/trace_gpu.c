@@ -8,6 +8,7 @@ enum {
 	LANES_SEARCHED = 16,
 	NAME_BYTES = 100000000, /* that the names of all operations may take */
 	LEAST_NAME_LIMIT = 64,
+	ARROW_LIMIT = 300000, /* a launch and its arrow take twice the room of the work */
 };
 
 /* A launch or an operation, on its way to a track. */
@@ -184,6 +185,7 @@ static bool put_arrow(struct trace *trace, const struct slice *slice, struct tra
 	return true;
 }
 
+/* Without `tracks`, those of the launches, there are no arrows. */
 static void put_operations(struct trace *trace, struct slice *slices,
 			   const struct trace_track *tracks)
 {
@@ -209,7 +211,7 @@ static void put_operations(struct trace *trace, struct slice *slices,
 			trace_stream(trace, work, take_lane(trace, &lanes, slices, i));
 
 		put_operation(trace, track, work);
-		if (work->launch)
+		if (work->launch && tracks)
 			early += !put_arrow(trace, &slices[i], track,
 					    &profile->launches.items[work->launch],
 					    tracks[work->launch]);
@@ -223,7 +225,9 @@ static void put_operations(struct trace *trace, struct slice *slices,
 void trace_put_gpu(struct trace *trace)
 {
 	const struct profile *profile = trace->report->profile;
-	size_t most = MAX(profile->launches.count, profile->operations.count);
+	size_t most =
+		MAX(profile->filtered ? 1 : profile->launches.count, profile->operations.count);
+	bool arrows = most <= ARROW_LIMIT || profile->launches.count == 1;
 	AUTO_FREE struct slice *slices = calloc(most, sizeof(*slices));
 	AUTO_FREE struct trace_track *tracks = calloc(profile->launches.count, sizeof(*tracks));
 
@@ -233,8 +237,14 @@ void trace_put_gpu(struct trace *trace)
 	}
 	/* The format repeats a name in each event, and templates make names of kilobytes. */
 	trace->name_limit = MAX(NAME_BYTES / most, LEAST_NAME_LIMIT);
-	put_launches(trace, slices, tracks);
-	put_operations(trace, slices, tracks);
+	if (arrows)
+		put_launches(trace, slices, tracks);
+	else
+		trace_warn(trace,
+			   "To keep the trace small, it has all device work but no launches or "
+			   "arrows. A span from --from and --to with up to %s operations has them.",
+			   words_count(ARROW_LIMIT).text);
+	put_operations(trace, slices, arrows ? tracks : NULL);
 	if (trace->cut_names)
 		trace_warn(trace,
 			   "To keep the trace small, names of device work are cut at %zu "

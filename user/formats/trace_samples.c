@@ -164,11 +164,13 @@ static void draw(struct chart *chart)
 	     sample < end && chart->steps <= STEP_LIMIT && !chart->trace->out_of_memory; sample++) {
 		uint64_t time_ns = sample->event.time_ns, length = length_ns(chart, sample);
 		bool last = sample + 1 == end || sample[1].owner != sample->owner;
+		/* Timers jitter, so only a longer gap means that the thread did not run. */
+		bool timer = !last &&
+			     (chart->period_ns || sample[1].event.weight == sample->event.weight);
 
 		if (!chart->depth || sample[-1].event.stack != sample->event.stack)
 			move_to(chart, sample, time_ns / NS_PER_US);
-		/* Timers jitter, so only a longer gap means that the thread did not run. */
-		if (last || sample[1].event.time_ns - time_ns > length + length / 2)
+		if (last || sample[1].event.time_ns - time_ns > length + (timer ? length / 2 : 0))
 			close_slices(chart, 0, (time_ns + length) / NS_PER_US);
 		if (last)
 			put_slices(chart, sample->event.thread);
