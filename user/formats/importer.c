@@ -175,56 +175,38 @@ uint32_t importer_metric(struct importer *importer, const char *name, const char
 uint32_t importer_child(struct importer *importer, uint32_t parent, uint32_t frame)
 {
 	struct profile *profile = importer->profile;
-	uint64_t key = (uint64_t)parent << 32 | frame;
-	uint32_t id = hash_map_get(&importer->stacks, key);
+	uint32_t base = importer->stack_base, id;
 
-	if (id)
-		return id;
-	id = profile->stacks.count;
-	if (importer->stacks.count >= IMPORT_NODE_LIMIT || id == UINT32_MAX)
-		importer_refuse(importer, -E2BIG,
+	if (importer_failed(importer))
+		return 0;
+	id = base + stack_tree_child(&importer->stacks, parent ? parent - base : 0, frame);
+	if (id == profile->stacks.count) {
+		if (id - base > IMPORT_NODE_LIMIT || id > UINT32_MAX / 2)
+			importer_refuse(
+				importer, -E2BIG,
 				"has too many distinct stacks: the limit is 20 million frames in "
 				"their tree.");
-	if (importer_failed(importer) ||
-	    !importer_check(importer,
-			    array_push(&profile->stacks, (struct stack_node){ parent, frame }) &&
-				    hash_map_put(&importer->stacks, key, id)))
-		return 0;
-	return id;
+		importer_check(importer,
+			       array_push(&profile->stacks, (struct stack_node){ parent, frame }));
+	}
+	importer_check(importer, id != base);
+	return importer_failed(importer) ? 0 : id;
 }
 
 uint32_t importer_stack(struct importer *importer, const uint32_t *frames, size_t count)
 {
-	const struct stack_node *nodes = importer->profile->stacks.items;
-	uint32_t stack = 0, mark;
-	size_t shared = 0;
+	struct profile_frame mark = { .kind = FRAME_MARK, .name = MARK_NO_STACK };
+	uint32_t stack = 0;
 
-	if (!count) {
-		mark = importer_frame(
-			importer,
-			(struct profile_frame){
-				.kind = FRAME_MARK,
-				.name = importer_text(importer, slice_of(MARK_NO_STACK)) });
-		return importer_child(importer, 0, mark);
-	}
+	if (!count)
+		return importer_child(importer, 0, importer_frame(importer, mark));
 	if (count > PROFILE_DEPTH_LIMIT) {
 		importer->losses[IMPORT_TOO_DEEP]++;
-		stack = PROFILE_TRUNCATED;
-		for (count = PROFILE_DEPTH_LIMIT - 1; count; count--)
-			stack = importer_child(importer, stack, frames[count - 1]);
-		return stack;
+		stack = importer_child(importer, 0, PROFILE_TRUNCATED);
+		count = PROFILE_DEPTH_LIMIT - 1;
 	}
-	/* Most of a stack is the same as the last, which saves a look-up for each frame. */
-	while (shared < MIN(count, importer->last_path.count) &&
-	       nodes[importer->last_path.items[shared]].frame == frames[count - 1 - shared])
-		stack = importer->last_path.items[shared++];
-	importer->last_path.count = shared;
-	if (!importer_check(importer, array_reserve(&importer->last_path, count - shared)))
-		return 0;
-	for (; shared < count; shared++) {
-		stack = importer_child(importer, stack, frames[count - 1 - shared]);
-		importer->last_path.items[importer->last_path.count++] = stack;
-	}
+	while (count)
+		stack = importer_child(importer, stack, frames[--count]);
 	return stack;
 }
 
@@ -282,6 +264,7 @@ int importer_run(struct profile *profile, struct input_stream *in, format_reader
 		.frame_base = profile->frames.count - 1,
 		.module_base = profile->modules.count - 1,
 		.process_base = profile->processes.count - 1,
+		.stack_base = profile->stacks.count - 1,
 		.thread_base = profile->threads.count - 1,
 	};
 
@@ -291,8 +274,7 @@ int importer_run(struct profile *profile, struct input_stream *in, format_reader
 	interner_clear(&importer.frames);
 	interner_clear(&importer.modules);
 	interner_clear(&importer.threads);
-	hash_map_clear(&importer.stacks);
+	stack_tree_clear(&importer.stacks);
 	interner_clear(&importer.processes);
-	free(importer.last_path.items);
 	return in->failure;
 }

@@ -43,9 +43,8 @@ struct importer {
 
 	unsigned complaints;
 	struct interner frames, modules, processes, threads;
-	uint32_t frame_base, module_base, process_base, thread_base;
-	struct hash_map stacks;
-	ARRAY(uint32_t) last_path; /* the nodes of the last stack, root first */
+	uint32_t frame_base, module_base, process_base, thread_base, stack_base;
+	struct stack_tree stacks;
 };
 
 /* Reads all of `importer->in`, and leaves any failure there. */

@@ -9,7 +9,10 @@ enum {
 
 static bool is_hex(char c)
 {
-	return is_digit(c) || (c >= 'a' && c <= 'f');
+	/* Without a branch, which the digits of an address would make unpredictable. */
+	static const bool digits[256] = { ['0' ... '9'] = true, ['a' ... 'f'] = true };
+
+	return digits[(unsigned char)c];
 }
 
 static struct slice take_word(struct slice *text)

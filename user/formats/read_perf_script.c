@@ -6,11 +6,6 @@ enum {
 	CACHE_LIMIT = 1 << 20 /* lines */
 };
 
-/* The frames that one line stands for, leaf first. */
-struct frame_run {
-	uint32_t first, count;
-};
-
 struct perf_reader {
 	struct importer *importer;
 	struct weighted_sample sample;
@@ -18,10 +13,8 @@ struct perf_reader {
 	ARRAY(uint32_t) frames; /* of the sample, leaf first */
 	uint32_t lone_frame;	/* of the sample's header, which serves if no call chain follows */
 
-	/* Nearly every line was seen before, and is not parsed again. */
-	struct interner lines;
-	ARRAY(struct frame_run) runs;
-	ARRAY(uint32_t) run_frames;
+	/* Nearly every line was seen before: a salted hash of one that is one frame gives that. */
+	struct hash_map lines;
 
 	struct interner names;
 	ARRAY(const char *) clean_names;
@@ -72,10 +65,10 @@ static const char *name_after_module(struct importer *importer, const char *path
 	return importer_text(importer, slice_of(name));
 }
 
-static void add_to_run(struct perf_reader *reader, struct profile_frame frame)
+static void push_frame(struct perf_reader *reader, uint32_t frame)
 {
-	importer_check(reader->importer,
-		       array_push(&reader->run_frames, importer_frame(reader->importer, frame)));
+	if (reader->frames.count <= PROFILE_DEPTH_LIMIT)
+		importer_check(reader->importer, array_push(&reader->frames, frame));
 }
 
 /* Java's agents write a method and those inlined into it as "outer->inner". */
@@ -88,12 +81,12 @@ static void add_jit_frames(struct perf_reader *reader, struct slice symbol, uint
 		    slice_ends((struct slice){ symbol.at, at }, "operator->"))
 			continue;
 		frame.name = importer_text(reader->importer, (struct slice){ at, symbol.end });
-		add_to_run(reader, frame);
+		push_frame(reader, importer_frame(reader->importer, frame));
 		symbol.end = at - 2;
 	}
 	frame.kind = FRAME_JIT;
 	frame.name = importer_text(reader->importer, symbol);
-	add_to_run(reader, frame);
+	push_frame(reader, importer_frame(reader->importer, frame));
 }
 
 static void add_frames(struct perf_reader *reader, struct perf_frame parsed)
@@ -119,41 +112,27 @@ static void add_frames(struct perf_reader *reader, struct perf_frame parsed)
 	} else {
 		frame.name = spelling_of_function(importer, parsed.symbol);
 	}
-	add_to_run(reader, frame);
+	push_frame(reader, importer_frame(reader->importer, frame));
 }
 
 /* `text` is what follows the address. */
-static struct frame_run find_run(struct perf_reader *reader, struct slice text)
-{
-	struct importer *importer = reader->importer;
-	struct frame_run run;
-	bool added;
-	uint32_t id;
-
-	if (reader->runs.count == CACHE_LIMIT) {
-		interner_clear(&reader->lines);
-		reader->runs.count = reader->run_frames.count = 0;
-	}
-	id = interner_add(&reader->lines, text.at, slice_size(text), &added);
-	if (!importer_check(importer, id))
-		return (struct frame_run){ 0 };
-	if (!added)
-		return reader->runs.items[id - 1];
-	run.first = reader->run_frames.count;
-	add_frames(reader, perf_parse_frame(text));
-	run.count = reader->run_frames.count - run.first;
-	importer_check(importer, array_push(&reader->runs, run));
-	return run;
-}
-
 static void read_frame(struct perf_reader *reader, struct slice text)
 {
-	struct frame_run run = find_run(reader, text);
+	uint64_t key = hash_bytes(text.at, slice_size(text), (uintptr_t)reader);
+	uint32_t frame = hash_map_get(&reader->lines, key);
+	size_t before = reader->frames.count;
 
-	for (uint32_t i = 0; i < run.count && reader->frames.count <= PROFILE_DEPTH_LIMIT; i++)
-		importer_check(
-			reader->importer,
-			array_push(&reader->frames, reader->run_frames.items[run.first + i]));
+	if (frame) {
+		push_frame(reader, frame);
+		return;
+	}
+	add_frames(reader, perf_parse_frame(text));
+	if (reader->lines.count == CACHE_LIMIT)
+		hash_map_clear(&reader->lines);
+	if (reader->frames.count == before + 1 && before < PROFILE_DEPTH_LIMIT &&
+	    !importer_failed(reader->importer))
+		importer_check(reader->importer,
+			       hash_map_put(&reader->lines, key, reader->frames.items[before]));
 }
 
 static void end_sample(struct perf_reader *reader)
@@ -236,9 +215,9 @@ static void start_sample(struct perf_reader *reader, struct perf_header *header)
 		importer_cover(importer, reader->sample.time_ns, reader->sample.time_ns);
 	/* A tracepoint's fields stand here too. */
 	if (perf_take_address(&header->rest) && slice_size(header->rest)) {
-		struct frame_run run = find_run(reader, header->rest);
-
-		reader->lone_frame = run.count ? reader->run_frames.items[run.first] : 0;
+		read_frame(reader, header->rest);
+		reader->lone_frame = reader->frames.count ? reader->frames.items[0] : 0;
+		reader->frames.count = 0;
 	}
 }
 
@@ -350,9 +329,7 @@ void read_perf_script(struct importer *importer)
 	if (!importer->in->damage)
 		end_sample(&reader);
 	free(reader.frames.items);
-	interner_clear(&reader.lines);
-	free(reader.runs.items);
-	free(reader.run_frames.items);
+	hash_map_clear(&reader.lines);
 	interner_clear(&reader.names);
 	free(reader.clean_names.items);
 	hash_map_clear(&reader.metrics);

@@ -8,6 +8,10 @@
 
 #define REVERSE_STEP_LIMIT 200000000
 
+struct extension {
+	uint32_t root, node;
+};
+
 /* Nodes and labels count from 1 here. After a failure, steps lead to node 0. */
 struct builder {
 	const struct profile *profile;
@@ -15,8 +19,9 @@ struct builder {
 	struct call_tree *tree;
 	uint32_t *frame_labels;
 	struct stack_tree nodes;
-	ARRAY(uint64_t) weights;	   /* by node */
-	struct hash_map roots, extensions; /* what thread_root and extend have found */
+	ARRAY(uint64_t) weights;	    /* by node */
+	struct hash_map roots, extensions;  /* what thread_root and extend have found */
+	struct extension *first_extensions; /* by stack: most are under one root alone */
 	ARRAY(uint32_t) path;
 	int failure;
 };
@@ -141,6 +146,23 @@ static uint32_t thread_root(struct builder *builder, struct interner *places, ui
 	return check(builder, node && hash_map_put(&builder->roots, place, node) ? node : 0);
 }
 
+static uint32_t find_extension(const struct builder *builder, uint32_t root, uint32_t stack)
+{
+	struct extension first = builder->first_extensions[stack];
+
+	if (!first.node || first.root == root)
+		return first.node;
+	return hash_map_get(&builder->extensions, (uint64_t)root << 32 | stack);
+}
+
+static bool keep_extension(struct builder *builder, uint32_t root, uint32_t stack, uint32_t node)
+{
+	if (builder->first_extensions[stack].node)
+		return hash_map_put(&builder->extensions, (uint64_t)root << 32 | stack, node);
+	builder->first_extensions[stack] = (struct extension){ root, node };
+	return true;
+}
+
 /*
  * Returns the node for `stack` under `root`. It leaves [truncated] to the caller, since that goes
  * before any ranges. Each part of a stack is walked once under each root.
@@ -148,11 +170,10 @@ static uint32_t thread_root(struct builder *builder, struct interner *places, ui
 static uint32_t extend(struct builder *builder, uint32_t root, uint32_t stack)
 {
 	const struct profile *profile = builder->profile;
-	uint64_t key = (uint64_t)root << 32;
 	uint32_t node = 0;
 
 	builder->path.count = 0;
-	for (; stack && !(node = hash_map_get(&builder->extensions, key | stack));
+	for (; stack && !(node = find_extension(builder, root, stack));
 	     stack = profile->stacks.items[stack].parent)
 		if (!array_push(&builder->path, stack))
 			return check(builder, 0);
@@ -164,7 +185,7 @@ static uint32_t extend(struct builder *builder, uint32_t root, uint32_t stack)
 		frame = profile->stacks.items[stack].frame;
 		if (!profile_is_truncation(&profile->frames.items[frame]))
 			node = step_to_frame(builder, node, frame);
-		if (node && !hash_map_put(&builder->extensions, key | stack, node))
+		if (node && !keep_extension(builder, root, stack, node))
 			return check(builder, 0);
 	}
 	return node;
@@ -348,13 +369,18 @@ int call_tree_build(const struct profile *profile, const struct call_shape *shap
 {
 	AUTO_FREE uint32_t *frame_labels = calloc(profile->frames.count, sizeof(*frame_labels));
 	AUTO_FREE bool *cut = profile_find_cut_stacks(profile);
+	AUTO_FREE struct extension *extensions = calloc(profile->stacks.count, sizeof(*extensions));
 	struct builder builder = {
-		.profile = profile, .shape = shape, .tree = tree, .frame_labels = frame_labels
+		.first_extensions = extensions,
+		.profile = profile,
+		.shape = shape,
+		.tree = tree,
+		.frame_labels = frame_labels,
 	};
 	struct interner places = { 0 };
 
 	*tree = (struct call_tree){ 0 };
-	if (!frame_labels || !cut || !array_push(&builder.weights, 0))
+	if (!frame_labels || !cut || !extensions || !array_push(&builder.weights, 0))
 		return error_no_memory(error);
 	if (shape->metric == METRIC_GPU)
 		add_operations(&builder, &places, cut);

@@ -13,7 +13,9 @@ struct stack_node {
 
 struct stack_tree {
 	ARRAY(struct stack_node) nodes; /* ID n is node n - 1 */
-	struct hash_map ids;
+	/* Most nodes have one child, which is found without the cache miss of a hash table. */
+	ARRAY(uint32_t) first_children; /* as `nodes` */
+	struct hash_map ids;		/* of roots and later children */
 };
 
 /* Returns the stack that continues `parent` with `frame`, or 0 if memory runs out. */
