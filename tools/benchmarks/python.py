@@ -26,8 +26,9 @@ def python(version: str) -> Path:
 
 
 def py_spy_record() -> tuple[Word, ...]:
-    """Put before a command."""
-    return (conda_program("py-spy", "py-spy", "py-spy"), "record", "--rate", 499, "--format", "raw",
+    """Put before a command. py-spy may fail to reap it, so only its output tells of success."""
+    return ("sh", "-c", 'rm -f py-spy.txt; "$@"; test -s py-spy.txt', "-",
+            conda_program("py-spy", "py-spy", "py-spy"), "record", "--rate", 499, "--format", "raw",
             "-o", "py-spy.txt", "--")
 
 
@@ -38,7 +39,7 @@ def by_function(stacks: Counter[tuple[str, ...]]) -> list[int]:
 
 def shares() -> Figure:
     """Both watch the same run, so that only sampling sets them apart."""
-    execute(*stackfuse_record(), *py_spy_record(), python("3.12"), WORKLOADS / "shares.py", 3000)
+    execute(*stackfuse_record(), *py_spy_record(), python("3.12"), WORKLOADS / "shares.py", 1000)
     lines = (line.rsplit(" ", 1) for line in Path("py-spy.txt").read_text().splitlines())
     spied = Counter({tuple(frames.split(";")): int(count) for frames, count in lines})
     ours, theirs = by_function(stackfuse_stacks()), by_function(spied)
