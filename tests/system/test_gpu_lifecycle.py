@@ -101,6 +101,16 @@ def test_attaching_and_leaving_fifty_times_amid_launches_is_harmless():
     assert max(sizes) < 16 << 20
 
 
+def test_recording_outlasts_the_main_thread():
+    with serving() as server, server.recorded():
+        server("kernels=3 sync reset hand_over")
+        server("sleep=600")
+        server.wait_until_traced()
+        server("rare=2 sync")
+    assert by_name() == {"plain": 3, "rare": 2}
+    assert gpu_stacks().weight("step_rare") == 100_000
+
+
 def test_two_collectors_each_get_everything_once():
     with serving() as server:
         with recording("-p", server.pid, "-o", "other.db"), server.recorded():

@@ -15,6 +15,7 @@ struct probe {
 struct attachment {
 	struct capture *capture;
 	uint32_t pid;
+	_Atomic uint32_t tid;
 	int fd;
 	struct probe probes[PROBE_STACKS_BITS + 2];
 	size_t count;
@@ -62,6 +63,7 @@ static int attach(struct attachment *attachment)
 	int result = capture_probe_programs(attachment->capture, &programs);
 	char path[32];
 
+	attachment->tid = tid;
 	if (result < 0)
 		return result;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", attachment->fd);
@@ -127,6 +129,11 @@ void attachment_start(struct attachment *attachment)
 int attachment_result(const struct attachment *attachment)
 {
 	return attachment->result;
+}
+
+uint32_t attachment_thread(const struct attachment *attachment)
+{
+	return attachment->tid;
 }
 
 bool attachment_detach(struct attachment *attachment)

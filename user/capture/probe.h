@@ -22,6 +22,12 @@ void attachment_start(struct attachment *attachment);
 /* 0 once it is attached, -EINPROGRESS before, or why it failed. */
 int attachment_result(const struct attachment *attachment);
 
+/*
+ * The kernel ties the probes to one thread, and takes them out once that has ended, even if the
+ * process lives on. Returns 0 until it has been chosen.
+ */
+uint32_t attachment_thread(const struct attachment *attachment);
+
 /* Starts to detach. True once that is done, so that freeing will not wait. */
 bool attachment_detach(struct attachment *attachment);
 

@@ -16,6 +16,7 @@ struct watched {
 	struct process *process;
 	struct attachment *attachment; /* NULL if only the driver has been seen */
 	bool settled;		       /* there is nothing more to tell the user */
+	bool orphaned;		       /* the attachment's thread has ended */
 };
 
 struct gpu_watch {
@@ -197,14 +198,37 @@ static void find_inherited_shim(struct gpu_watch *watch, struct process *process
 void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
 			  const struct wire_task *task)
 {
-	const struct watched *watched = find(watch, process);
+	struct watched *watched = find(watch, process);
 
 	if (watched && watched->attachment) {
+		if (kind == MESSAGE_THREAD_EXIT &&
+		    task->tid == attachment_thread(watched->attachment))
+			watch->unsettled = watched->orphaned = true;
 		if (watch->started)
 			announce_thread(watch, kind, process, task);
 	} else if (kind == MESSAGE_THREAD && strcmp(task->name, SHIM_THREAD_NAME) == 0) {
 		find_inherited_shim(watch, process);
 	}
+}
+
+static void leave(struct gpu_watch *watch, struct watched *watched)
+{
+	if (watched->attachment && (attachment_detach(watched->attachment) ||
+				    !array_push(&watch->leaving, watched->attachment)))
+		attachment_free(watched->attachment);
+	watched->attachment = NULL;
+}
+
+/* Mostly the whole process has ended too, and there is nothing to do. */
+static void attach_again(struct gpu_watch *watch, struct watched *watched)
+{
+	AUTO_CLOSE int folder = procfs_open(watched->process->pid, NULL);
+
+	watched->orphaned = false;
+	if (folder < 0)
+		return;
+	leave(watch, watched);
+	find_inherited_shim(watch, watched->process);
 }
 
 void gpu_watch_drop(struct gpu_watch *watch, const struct process *process)
@@ -213,9 +237,7 @@ void gpu_watch_drop(struct gpu_watch *watch, const struct process *process)
 
 	if (!watched)
 		return;
-	if (watched->attachment && (attachment_detach(watched->attachment) ||
-				    !array_push(&watch->leaving, watched->attachment)))
-		attachment_free(watched->attachment);
+	leave(watch, watched);
 	hash_map_remove(&watch->processes, (uintptr_t)process);
 	free(watched);
 }
@@ -279,6 +301,8 @@ void gpu_watch_settle(struct gpu_watch *watch)
 	hash_map_for_each(&watch->processes, slot) {
 		struct watched *watched = slot->pointer;
 
+		if (watched->orphaned)
+			attach_again(watch, watched);
 		watched->settled = watched->settled || settle(watch, watched);
 		watch->unsettled |= !watched->settled;
 	}

@@ -99,6 +99,22 @@ static void serve(void)
 	}
 }
 
+static _Noreturn void *serve_and_exit(void *unused)
+{
+	(void)unused;
+	step_counts(1);
+	serve();
+	exit(0);
+}
+
+/* The serving thread ends, be it the main one, and a new one answers from then on. */
+void step_hand_over(long count)
+{
+	(void)count;
+	start_thread(serve_and_exit, 0);
+	pthread_exit(NULL);
+}
+
 int main(int count, char **words)
 {
 	for (int i = 1; i < count; i++) {
