@@ -153,6 +153,12 @@ def test_neighbour_that_shares_the_shims_file_is_left_alone():
     assert by_name() == {"plain": 1}
 
 
+@pytest.mark.parametrize("variable", ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"])
+def test_users_own_copy_of_the_shim_serves_both_cuda_and_nvtx(variable):
+    record("push sleep=200 kernels sync", **{variable: os.path.abspath(shutil.copy(SHIM, "."))})
+    assert gpu_stacks().weight("epoch_[n]", PLAIN) == 1000
+
+
 def test_env_prepares_a_job_that_is_started_elsewhere():
     wrapper = ["sh", "-c", f'eval "$({STACKFUSE} env)"; exec "$@"', "sh"]
     with serving("push", wrapper=wrapper, env=environment()) as server:

@@ -98,6 +98,18 @@ def test_cuda_without_the_shim_gets_the_line_to_add():
     assert_told_once(recorder.messages, f"CUDA_INJECTION64_PATH={SHIM}")
 
 
+def test_shim_that_only_nvtx_has_loaded_does_not_hide_the_warning():
+    with serving("push init", env=environment(NVTX_INJECTION64_PATH=str(SHIM))) as server:
+        with recording("-p", server.pid, "-o", "stackfuse.db") as recorder:
+            server(WORK)
+    assert_told_once(recorder.messages, "CUDA_INJECTION64_PATH is not set")
+
+
+def test_other_tool_in_the_drivers_variable_is_named_though_nvtx_loads_the_shim():
+    other = str(STANDIN / "libnull-client.so")
+    assert_told_once(record("push " + WORK, CUDA_INJECTION64_PATH=other), "names another tool")
+
+
 def test_malformed_batches_are_counted_and_dropped():
     record("init", wrapper=["env", f"CUDA_INJECTION64_PATH={STEPS.parent}/faulty/{SHIM.name}"])
     assert totals() == (1, 123)

@@ -63,6 +63,18 @@ static bool become(const struct identity *identity)
 	       !setgid(identity->gid) && !setuid(identity->uid);
 }
 
+/* CUDA and NVTX must load the same copy: the one that the user has given either, or else ours. */
+static bool choose_shim(char path[PATH_MAX])
+{
+	for (const char *const *name = installation_shim_variables; *name; name++) {
+		const char *value = getenv(*name);
+
+		if (value && strstr(path_name(value), "stackfuse"))
+			return snprintf(path, PATH_MAX, "%s", value) < PATH_MAX;
+	}
+	return installation_find_shim(path);
+}
+
 /* A variable that names another tool, or another copy of the shim, is the user's choice. */
 static void offer_shim(const struct record_options *options)
 {
@@ -70,7 +82,7 @@ static void offer_shim(const struct record_options *options)
 
 	if (options->no_gpu || options->pids.ids.count)
 		return;
-	if (installation_find_shim(path))
+	if (choose_shim(path))
 		for (const char *const *name = installation_shim_variables; *name; name++) {
 			const char *value = getenv(*name);
 

@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #define INJECTION "CUDA_INJECTION64_PATH"
+#define NVTX_INJECTION "NVTX_INJECTION64_PATH"
 
 enum {
 	MOST_WARNINGS = 8
@@ -15,8 +16,10 @@ enum {
 struct watched {
 	struct process *process;
 	struct attachment *attachment; /* NULL if only the driver has been seen */
-	bool settled;		       /* there is nothing more to tell the user */
-	bool orphaned;		       /* the attachment's thread has ended */
+	bool has_driver;
+	bool warned;   /* that the driver loads no shim */
+	bool settled;  /* there is nothing more to tell the user */
+	bool orphaned; /* the attachment's thread has ended */
 };
 
 struct gpu_watch {
@@ -163,8 +166,19 @@ static void try_shim(struct gpu_watch *watch, struct process *process, struct bi
 		attachment_free(attachment);
 		return;
 	}
-	*watched = (struct watched){ .process = process, .attachment = attachment };
+	watched->attachment = attachment;
+	watched->settled = false;
 	start(watch, watched);
+}
+
+static void see_driver(struct gpu_watch *watch, struct process *process)
+{
+	struct watched *watched = find_or_add(watch, process);
+
+	if (watched && !watched->has_driver) {
+		watched->has_driver = true;
+		watched->settled = false;
+	}
 }
 
 void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct mapping *mapping)
@@ -174,7 +188,7 @@ void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct
 	if (process->ended)
 		return;
 	if (starts_with(name, "libcuda.so"))
-		find_or_add(watch, process);
+		see_driver(watch, process);
 	else if (mapping->file->binary)
 		try_shim(watch, process, mapping->file->binary);
 	else if (strstr(name, "stackfuse"))
@@ -243,8 +257,9 @@ void gpu_watch_drop(struct gpu_watch *watch, const struct process *process)
 }
 
 /* Why the driver will not load a shim, or NULL. It loads one only once CUDA is first used. */
-static const char *why_no_shim(const struct process *process)
+static const char *why_no_shim(const struct watched *watched)
 {
+	const struct process *process = watched->process;
 	size_t size = 0;
 	AUTO_FREE char *environment = process_read_environment(process, &size);
 	const char *path = procfs_find_variable(environment, size, INJECTION);
@@ -252,10 +267,15 @@ static const char *why_no_shim(const struct process *process)
 
 	if (!environment || !size)
 		return NULL;
+	/* Unless NVTX has loaded the shim that we see, the program has set the variable itself. */
+	if (watched->attachment && !procfs_find_variable(environment, size, NVTX_INJECTION))
+		return NULL;
 	if (!path || !path[0])
 		return INJECTION " is not set";
 	if (!strstr(path_name(path), "stackfuse"))
 		return INJECTION " names another tool";
+	if (watched->attachment)
+		return NULL;
 	snprintf(inside, sizeof(inside), "/proc/%u/root/%s", process->pid, path);
 	if (path[0] == '/' && faccessat(AT_FDCWD, inside, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
 	    errno == ENOENT && procfs_read_thread(process->pid, &(struct procfs_thread){ 0 }))
@@ -263,18 +283,20 @@ static const char *why_no_shim(const struct process *process)
 	return NULL;
 }
 
-static bool settle(struct gpu_watch *watch, const struct watched *watched)
+static bool settle(struct gpu_watch *watch, struct watched *watched)
 {
 	const char *cause;
 
 	if (watched->attachment) {
 		int result = attachment_result(watched->attachment);
 
-		if (result < 0 && result != -EINPROGRESS)
+		if (result == -EINPROGRESS)
+			return false;
+		if (result < 0)
 			warn_unattached(watch, watched->process, result);
-		return result != -EINPROGRESS;
 	}
-	cause = why_no_shim(watched->process);
+	cause = watched->has_driver && !watched->warned ? why_no_shim(watched) : NULL;
+	watched->warned |= cause != NULL;
 	if (cause && may_warn(watch))
 		outbox_warn(
 			watch->outbox,
