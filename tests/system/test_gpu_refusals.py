@@ -91,6 +91,26 @@ def test_real_cupti_is_not_called_with_no_driver_at_all():
     assert "no CUDA driver is loaded" in result.stderr
 
 
+def old_driver():
+    """A folder whose driver lacks the function that came with CUDA 13."""
+    os.mkdir("old")
+    driver = (STANDIN / "libcuda.so.1").read_bytes()
+    Path("old/libcuda.so.1").write_bytes(driver.replace(b"cuCtxGetDevice_v2", b"cuCtxGetDevice_v0"))
+    return os.path.abspath("old")
+
+
+def test_real_cupti_is_not_called_on_a_driver_that_is_too_old_for_it():
+    messages = record(WORK, cupti=old_driver(), STACKFUSE_CUPTI=real_cupti("13.2"))
+    assert_told_once(messages, "the driver is older")
+
+
+def test_cupti_that_suits_an_old_driver_is_preferred():
+    folder = old_driver()
+    os.symlink(real_cupti("13.2"), f"{folder}/libcupti.so.13")
+    record("kernels sync", cupti=f"{folder}:{STANDIN}/cupti12")
+    assert_all_work_is_recorded()
+
+
 def test_cuda_without_the_shim_gets_the_line_to_add():
     with serving(env=environment()) as server:
         with recording("-p", server.pid, "-o", "stackfuse.db") as recorder:

@@ -112,6 +112,13 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 	return status;
 }
 
+/* New in CUDA 13, so a client can tell the driver's release by it. */
+CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context)
+{
+	*device = (uintptr_t)context - (uintptr_t)MACHINE_CONTEXT(0);
+	return check_device(__func__, *device);
+}
+
 CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 {
 	CUresult status = check_device(__func__, device);

@@ -9,6 +9,7 @@ static bool tracing, devices_known;
 static struct shim_instant last_instant;
 static _Atomic bool finalized;
 
+static void *driver;
 static struct {
 	CUresult (*count)(int *count);
 	CUresult (*get)(CUdevice *device, int ordinal);
@@ -18,8 +19,7 @@ static struct {
 
 static void find_driver(void)
 {
-	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-
+	driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
 	if (!driver)
 		return;
 	devices.count = dlsym(driver, "cuDeviceGetCount");
@@ -145,7 +145,7 @@ static void start(void)
 		shim_fail(BATCH_FAILED, "the shim was started, but no CUDA driver is loaded");
 		return;
 	}
-	if (!cupti_open())
+	if (!cupti_open(driver))
 		return;
 	last_instant.host_ns = 0;
 	if (clock_is_foreign()) {

@@ -36,7 +36,7 @@ struct cupti {
 extern struct cupti cupti;
 
 /* library.c: opens CUPTI for good, or says through shim_fail why not. */
-bool cupti_open(void);
+bool cupti_open(void *driver);
 uint64_t cupti_time_ns(void);
 
 /* calls.c: the callbacks. */

@@ -7,8 +7,15 @@
 
 struct cupti cupti;
 
+/* The first is left out on an old driver. */
 static const char *const file_names[] = { "libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8",
 					  "libcupti.so.11" };
+
+/*
+ * CUPTI 13 cannot work on an older driver, and 13.2 overflows the stack whenever it fails to start.
+ * Both sides are told by a symbol that came with CUDA 13, so that neither has to be called.
+ */
+static bool driver_is_old;
 
 struct search {
 	const char *prefix;
@@ -35,7 +42,7 @@ static void *open_in(const char *folder, size_t length, const char *below)
 	void *library = NULL;
 	char path[PATH_MAX];
 
-	for (size_t i = 0; !library && i < COUNT_OF(file_names); i++)
+	for (size_t i = driver_is_old; !library && i < COUNT_OF(file_names); i++)
 		if (snprintf(path, sizeof(path), "%.*s%s%s", (int)length, folder, below,
 			     file_names[i]) < (int)sizeof(path))
 			library = dlopen(path, RTLD_NOW);
@@ -94,14 +101,16 @@ static void *find_library(void)
 				  ?: open_in_toolkit();
 }
 
-bool cupti_open(void)
+bool cupti_open(void *driver)
 {
 	static bool opened;
-	void *library = opened ? NULL : find_library();
+	void *library;
 	bool whole = true;
 
 	if (opened)
 		return true;
+	driver_is_old = !dlsym(driver, "cuCtxGetDevice_v2");
+	library = find_library();
 	if (!library) {
 		shim_fail(BATCH_NO_LIBRARY, secure_getenv(CUDA_ENV_LIBRARY) ?: "");
 		return false;
@@ -110,6 +119,12 @@ bool cupti_open(void)
 	CUPTI_FUNCTIONS(X)
 #undef X
 	cupti.Subscribe_v2 = dlsym(library, "cuptiSubscribe_v2");
+	if (cupti.Subscribe_v2 && driver_is_old) {
+		shim_fail(BATCH_FAILED,
+			  "its CUPTI is of CUDA 13, and the driver is older. Set "
+			  "STACKFUSE_CUPTI to the libcupti.so of the driver's release");
+		return false;
+	}
 	opened = whole && !cupti.GetVersion(&cupti.version) && cupti.version >= OLDEST_VERSION;
 	if (!opened)
 		shim_fail(BATCH_FAILED, "its CUPTI is not that of CUDA 11.8 or later");
