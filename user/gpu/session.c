@@ -39,7 +39,7 @@ struct gpu_session {
 
 	uint64_t sequence;
 	struct batch_totals expected; /* of the next batch, if nothing is lost meanwhile */
-	bool working, flushed_at_exit, has_operations;
+	bool working, flushed_at_exit, has_operations, silent_long;
 	uint64_t silent_launches, silent_since_ns; /* of kernels, since the last operation */
 	unsigned warnings;
 };
@@ -179,8 +179,14 @@ static void read_launch(struct gpu_session *session, struct reading *reading,
 		launch.end_ns = launch.start_ns + duration_ns;
 	launches_add(&session->launches, reading->time_ns, launch, record->record.detail);
 	reading->last_correlation = record->correlation;
-	if (record->record.detail & BATCH_OF_KERNEL && !session->silent_launches++)
+	if (!(record->record.detail & BATCH_OF_KERNEL))
+		return;
+	if (!session->silent_launches++)
 		session->silent_since_ns = reading->time_ns;
+	/* Launches must go on: a captured graph, or a queue behind a long kernel, is one burst. */
+	if (session->silent_launches >= SILENT_LAUNCHES &&
+	    session->silent_since_ns + SILENCE_NS < reading->time_ns)
+		session->silent_long = true;
 }
 
 /* Work is kept whatever its times say. What cannot be true of them is replaced, and counted. */
@@ -260,6 +266,7 @@ static void read_operation(struct gpu_session *session, const struct reading *re
 	session->expected.operations_ns += batch_duration_ns(record);
 	session->has_operations = true;
 	session->silent_launches = 0;
+	session->silent_long = false;
 	place(session, record, reading->time_ns, &held.operation);
 	if (write_operation(session, &held, false))
 		return;
@@ -346,8 +353,7 @@ void gpu_session_expire(struct gpu_session *session, uint64_t time_ns)
 {
 	release_held(session, time_ns);
 	launches_expire(&session->launches, time_ns);
-	if (session->working && session->silent_launches >= SILENT_LAUNCHES &&
-	    session->silent_since_ns + SILENCE_NS < time_ns)
+	if (session->working && session->silent_long)
 		warn_of_silence(session);
 }
 

@@ -233,13 +233,30 @@ SESSION_TEST(refusal_is_told_once_and_as_plain_text)
 
 SESSION_TEST(launches_that_never_give_records_get_a_warning)
 {
-	for (uint32_t id = 1; id <= 1500; id++)
+	for (uint32_t id = 1; id <= 1200; id++) {
+		add_launch(f, id, BATCH_OF_KERNEL);
+		if (id % 100)
+			continue;
+		assert_int_equal(f->warnings, 0);
+		deliver(f);
+		pass(f, 1);
+	}
+	assert_non_null(strstr(f->warning, "gives no records"));
+}
+
+/* As when a server captures a graph and waits for requests, or a collective waits for its peers. */
+SESSION_TEST(burst_of_launches_and_then_a_pause_is_no_silence)
+{
+	begin(f);
+	add_launch(f, 1, BATCH_OF_KERNEL);
+	add_operation(f, 1, 10);
+	for (uint32_t id = 2; id <= 1500; id++)
 		add_launch(f, id, BATCH_OF_KERNEL);
 	deliver(f);
-	pass(f, 5);
+	pass(f, 60);
+	finish(f);
+	assert_losses(f, "gpu_no_work,1499");
 	assert_int_equal(f->warnings, 0);
-	pass(f, 6);
-	assert_non_null(strstr(f->warning, "gives no records"));
 }
 
 int main(void)
@@ -261,6 +278,7 @@ int main(void)
 		WITH_SESSION(orderly_exit_loses_nothing),
 		WITH_SESSION(refusal_is_told_once_and_as_plain_text),
 		WITH_SESSION(launches_that_never_give_records_get_a_warning),
+		WITH_SESSION(burst_of_launches_and_then_a_pause_is_no_silence),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
