@@ -1,4 +1,5 @@
 """When there can be no GPU data, the program runs on, so does the CPU profile, and we say why."""
+import json
 import os
 import shutil
 from pathlib import Path
@@ -55,6 +56,17 @@ def test_slot_that_has_come_free_is_taken_next_time():
         with server.recorded() as recorder:
             server("kernels sync")
         assert "CUPTI" not in recorder.messages and totals() == (1, 1000)
+
+
+def test_flush_at_exit_comes_before_the_handlers_of_a_cupti_that_started_late():
+    with serving(modes="refuse") as server:
+        with recording("-p", server.pid, "-o", "stackfuse.db"):
+            server("sleep=300")
+        server("set:refuse=0 last_words sleep=300")
+        with server.recorded():
+            server("kernels sync sleep=200")
+            server.process.stdin.close()
+            assert json.loads(server.process.stdout.readline())["forced_flushes"] == 1
 
 
 def test_missing_cupti_is_named():

@@ -14,7 +14,7 @@ struct state *state;
 /* Facts that a fork does not change, and what the shim's thread alone uses. */
 static const struct shim_backend *backend;
 static uint32_t default_budget, recordings;
-static bool attached;
+static bool attached, backend_has_started;
 static uint64_t fitted_ns;
 
 static void load(void)
@@ -157,8 +157,11 @@ static void begin_recording(bool at_load)
 	send_all(0);
 	backend->start();
 	/* Handlers run in reverse order, and ours must come before the vendor's. */
-	if (recordings == 1 && !at_load)
-		register_exit_handler();
+	if (!backend_has_started && state->recording) {
+		backend_has_started = true;
+		if (!at_load)
+			register_exit_handler();
+	}
 }
 
 static void end_recording(void)

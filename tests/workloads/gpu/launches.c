@@ -86,6 +86,17 @@ void step_threads(long count)
 		pthread_join(threads[i], NULL);
 }
 
+/* Up to 64 threads, each on a stack of its own, launch the same four kernels between them. */
+void step_crowd(long count)
+{
+	pthread_t threads[64];
+
+	for (long i = 0; i < count; i++)
+		threads[i] = start_thread(run_worker, 1);
+	for (long i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+}
+
 void step_thread(long count)
 {
 	pthread_join(start_thread(run_worker, count), NULL);

@@ -62,6 +62,18 @@ void step_slow_handler(long count)
 	atexit(linger);
 }
 
+static void print_counts(void)
+{
+	step_counts(1);
+}
+
+/* Stands for the destructors of a library that is loaded now. */
+void step_last_words(long count)
+{
+	(void)count;
+	atexit(print_counts);
+}
+
 static void await(pid_t child)
 {
 	int status;

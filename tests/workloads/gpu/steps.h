@@ -11,9 +11,9 @@
 #define STEPS(X)                                                                                   \
 	X(init) X(sync) X(sleep) X(counts) X(takeover) X(end_takeover) X(reset)                    \
 	X(kernels) X(apis) X(graphs) X(threads) X(thread) X(churn) X(unlaunched) X(long_kernel)    \
-	X(names) X(rare) X(spin)                                                                   \
+	X(names) X(rare) X(spin) X(crowd)                                                          \
 	X(background) X(stop) X(late_handler) X(slow_handler) X(forks) X(fork_worker) X(reuse_pid) \
-	X(exec) X(vanish) X(doomed_worker) X(blocked_signal) X(hand_over)                          \
+	X(exec) X(vanish) X(doomed_worker) X(blocked_signal) X(hand_over) X(last_words)            \
 	X(ranges) X(deep_ranges) X(push)                                                           \
 	X(rate) X(pace) X(sites) X(hidden_sites) X(backlog) X(memory)
 /* clang-format on */
