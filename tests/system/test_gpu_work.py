@@ -161,6 +161,11 @@ def test_sampled_stacks_keep_the_budget_the_total_and_the_rare_kernel():
     assert stacks.weight("step_pace", "launch_common") == 60000 * 300
 
 
+def test_threads_that_launch_from_one_site_share_a_class():
+    record("crowd=16 sync")
+    assert rows("SELECT count(DISTINCT thread), count(DISTINCT class) FROM launches") == [(16, 4)]
+
+
 def test_calls_are_timed_unless_they_launch_a_kernel_and_have_no_stack():
     record("apis=50 sync", options=["--gpu-stacks", "4"])
     assert rows("SELECT DISTINCT launches.stack > 0, kind = 'kernel' AND NOT graph, "

@@ -154,9 +154,11 @@ static void log_launch(struct thread *thread, struct sampler_draw draw, uint64_t
 void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void))
 {
 	struct thread *thread = (struct thread *)call;
+	/* A thread's descriptor tops its stack, so the threads of a pool agree on a site's depth.
+	 */
+	uintptr_t depth = (uintptr_t)peek(thread->owner) - (uintptr_t)__builtin_frame_address(0);
 	/* Call sites mostly differ in how deep the stack is, or in how much work they ask for. */
-	uint64_t variant =
-		(uintptr_t)__builtin_frame_address(0) << 8 | __builtin_clzll(call->size | 1);
+	uint64_t variant = depth << 8 | __builtin_clzll(call->size | 1);
 	struct sampler_draw draw;
 	uint64_t end_ns = 0;
 
