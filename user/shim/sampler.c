@@ -3,6 +3,7 @@
 #define WAYS 4 /* places in which a class may lie: one cache line */
 #define LEAST_PROBABILITY (1.0f / (1 << 24))
 #define LEAST_ALLOWANCE 2.0f
+#define FIRST_LAUNCH_CREDIT 32
 #define RATE_MEMORY_SECONDS 1.0f
 #define FORGOTTEN_RATE 0.0001f
 
@@ -142,7 +143,10 @@ static float choose_probability(struct sampler *sampler, struct sampler_class *c
 	/* Between fits, a class that speeds up takes stacks only as the logarithm of its count. */
 	if (probability * launches > allowance)
 		probability = allowance / launches;
-	/* And a flood of new classes soon takes hardly any. */
+	/* A class with no stack has none to share, so its first launch may run up a small debt. */
+	if (launches == 1 && allowance == LEAST_ALLOWANCE)
+		credit += FIRST_LAUNCH_CREDIT;
+	/* But a flood of new classes soon takes hardly any. */
 	if (credit < 0)
 		probability /= 1 + (float)credit * credit / 16;
 	return MAX(probability, LEAST_PROBABILITY);

@@ -106,6 +106,20 @@ TEST(flood_of_new_classes_keeps_the_budget)
 	assert_in_range(tally.taken, BUDGET, 7 * BUDGET);
 }
 
+TEST(first_launch_of_a_class_is_taken_though_others_have_spent_the_budget)
+{
+	struct tally firsts = { 0 };
+
+	for (int round = 0; round < 100; round++) {
+		sampler_start(&sampler, 4);
+		for (uint64_t work = 1; work <= 4; work++) {
+			launch(&firsts, work, 1);
+			launch(&(struct tally){ 0 }, work, 200);
+		}
+	}
+	assert_int_equal(firsts.taken, firsts.launches);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -115,6 +129,8 @@ int main(void)
 		cmocka_unit_test(budget_is_spent_without_bias_and_favours_the_rare),
 		cmocka_unit_test(sudden_flood_of_one_class_keeps_the_budget),
 		cmocka_unit_test(flood_of_new_classes_keeps_the_budget),
+		cmocka_unit_test(
+			first_launch_of_a_class_is_taken_though_others_have_spent_the_budget),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
