@@ -19,13 +19,15 @@ def labelled_pprof():
 
 
 SEEDS = {
-    "folded": [samples.FOLDED, "# a\n// b\na;b_[j];c 1 2.50\r\nd 1e-3\ne 4000000000000000000\nf -1"],
+    "folded": [samples.FOLDED,
+               "# a\n// b\na;b_[j];c 1 2.50\r\nd 1e-3\ne 4000000000000000000\nf -1"],
     "perf_script": [
         samples.PERF,
         "# ========\n# hostname : h\n    cc1 5 K 1.000000001: 3 cpu/a=1/u:  4010 f+0x1 (/a)\n"
         "x 5 1.200000: PERF_RECORD_LOST lost 12\npool 3    12          7 a:b: c=1\n",
-        "java 1/2\n\t1 La;::b->Lc;::d (/tmp/perf-1.map)\n\t2 _ZN1a1bEv (inlined)\n  a.c:3 (inlined)\n"
-        "\t3 a::_$LT$T$GT$::h0123456789abcdef (/a (deleted))\n\t4 f(int) const [clone .1] (/a.ko)\n"],
+        "java 1/2\n\t1 La;::b->Lc;::d (/tmp/perf-1.map)\n\t2 _ZN1a1bEv (inlined)\n"
+        "  a.c:3 (inlined)\n\t3 a::_$LT$T$GT$::h0123456789abcdef (/a (deleted))\n"
+        "\t4 f(int) const [clone .1] (/a.ko)\n"],
     "pprof": [samples.PPROF, labelled_pprof(), bytes(samples.Pprof("n/1e-3 x").sample([], 5))],
     "kineto": [
         samples.TRACE,

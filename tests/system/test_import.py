@@ -85,8 +85,8 @@ def test_every_report_works_on_an_import_and_on_its_copy(kind):
     assert folded("a.db") == folded("input") == folded("a.pb.gz")
     assert summary("a.db")["imported_metrics"] == summary("input")["imported_metrics"]
     assert folded("input", "a.db").total() == 2 * sum(expected.values())
-    for text in Path("a.txt").read_text(), ElementTree.tostring(ElementTree.parse("a.svg").getroot(),
-                                                                "unicode"):
+    drawn = " ".join(node.text or "" for node in ElementTree.parse("a.svg").findall(".//{*}text"))
+    for text in Path("a.txt").read_text(), drawn:
         assert " Hz" not in text and "1970" not in text
         assert max(expected, key=len).split(";")[1].removesuffix("_[p]") in text
     if kind in ("perf", "trace"):
@@ -111,6 +111,9 @@ def test_an_import_merges_with_a_recording_and_keeps_its_own_metric():
     assert folded("both.db") == {("app", "main"): 3}
     assert folded("both.db", "--metric", "samples") == folded("input")
     assert "--metric also takes: samples." in stackfuse("report", "both.db").stdout
+    Path("input").write_bytes(bytes(Pprof("cpu/nanoseconds").sample([], 8)))
+    assert "also takes: cpu/nanoseconds." in stackfuse("report", "input", "stackfuse.db").stdout
+    assert folded("input", "stackfuse.db", "--metric", "cpu/nanoseconds").total() == 8
 
 
 def test_fractional_weights_are_summed_exactly():
@@ -168,7 +171,7 @@ def test_bad_lines_are_numbered_counted_and_skipped():
     (":-1    -1 [001] 5.000001: 7 cycles:", "[no thread]", 7, "cycles"),
 ])
 def test_perf_headers_of_any_shape(line, root, weight, metric):
-    sample = line + "\n\t  4a f(int) (x) (/my lib (old)/a b.so)\n\t  4b [unknown] (/a b.so (deleted))"
+    sample = line + "\n\t4a f(int) (x) (/my lib (old)/a b.so)\n\t4b [unknown] (/a b.so (deleted))"
     [(stack, total)] = stacks_of(f"{sample}\n\n{sample}", "--by", "thread").items()
     assert (stack.split(";")[0], stack.split(";")[2:], total) == (
         root, ["[a b.so (deleted)]", "f(int) (x)"], 2 * weight)

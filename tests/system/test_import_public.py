@@ -65,9 +65,11 @@ def test_cpp_and_rust_names_are_spelled_as_in_recordings():
 
     assert {"beta", "delta"} <= names("speedscope/simple.linux-perf.txt")
     assert {"StealTask::do_it", "GCTaskThread::run"} <= names("flamegraph/perf-vertx-stacks-01.txt")
-    assert "std::function<int (int, int)>::operator()" in names("inferno/cpp-stacks-std-function.txt")
-    assert "<&'a mut T as core::ops::Deref>::deref" in names("flamegraph/perf-rust-Yamakaky-dcpu.txt")
-    assert not any(name.startswith("_R") for name in names("speedscope/rust-mangled.linux-perf.txt"))
+    assert "std::function<int (int, int)>::operator()" in names(
+        "inferno/cpp-stacks-std-function.txt")
+    assert "<&'a mut T as core::ops::Deref>::deref" in names(
+        "flamegraph/perf-rust-Yamakaky-dcpu.txt")
+    assert all(name[:2] != "_R" for name in names("speedscope/rust-mangled.linux-perf.txt"))
 
 
 def test_no_sample_of_speedscopes_perf_files_is_lost():
@@ -80,7 +82,8 @@ def test_no_sample_of_speedscopes_perf_files_is_lost():
 
 
 @pytest.mark.parametrize("name, lines", [
-    ("perf-script/inferno/empty-line.txt", ["6"]), ("perf-script/inferno/weird-stack-line.txt", ["5"]),
+    ("perf-script/inferno/empty-line.txt", ["6"]),
+    ("perf-script/inferno/weird-stack-line.txt", ["5"]),
     ("folded/inferno/bad-lines/bad-lines.txt", ["3", "6"]),
     ("folded/inferno-diff/bad_before.txt", ["3"]),
     ("folded/speedscope/simple-with-invalids.txt", ["8"])])
@@ -150,9 +153,12 @@ def test_what_perf_prints_here_is_read_with_any_fields():
     for options, weight in (
             ("", 10**6), ("-G", 10**6), ("--header --ns -F +pid,+misc", 10**6),
             ("--show-task-events --show-mmap-events", 10**6), ("-F -time", 10**6),
-            ("-F comm,tid,event,ip,sym", 1), ("-F comm,pid,tid,ip,sym,dso", 1), ("-F ip,sym", 1)):
+            ("-F comm,tid,event,ip,sym", 1), ("-F comm,pid,tid,ip,sym,dso", 1), ("-F ip,sym", 1),
+            ("-F tid,ip,sym", 1), ("-F comm,ip,sym", 1), ("-F period,ip,sym", 10**6),
+            ("-F comm,period,event,ip,sym", 10**6)):
         command = f'perf script -i perf.data {options} | "$0" report - --format folded'
         result = run("sh", "-c", command, STACKFUSE)
         stacks = Stacks.parse(result.stdout)
         assert stacks.total() == samples * weight and "skipped" not in result.stderr, options
-        assert options == "-F ip,sym" or stacks.weight("pool 3 io") > 0.9 * stacks.total(), options
+        assert stacks.weight("pool 3 io") > 0.9 * stacks.total() or (
+            "ip" in options and "comm" not in options), options

@@ -23,14 +23,14 @@ def test_host_time_is_each_span_less_those_within_it():
 def test_an_annotation_outlives_the_call_that_opened_it():
     assert stacks_of(trace(
         span("python_function", "a.py(1): main", 0, 100),
-        span("python_function", "<built-in method enter of X object at 0x7f00>", 10, 10),
+        span("python_function", "<built-in method enter of object at 0x7f00>", 10, 10),
         span("user_annotation", "ProfilerStep#3", 15, 50),
         span("cpu_op", "other thread", 0, 100, tid=2),
         span("cpu_op", "before", 25, 5), launch(30, 1), launch(70, 2), launch(12, 3),
         kernel("k", 200, 1, 1), kernel("k", 201, 2, 2), kernel("k", 203, 3, 3),
     )) == {"py;main (a.py)_[p];ProfilerStep_[n];cudaLaunchKernel;k_[g]": 1000,
            "py;main (a.py)_[p];cudaLaunchKernel;k_[g]": 2000,
-           "py;main (a.py)_[p];<built-in method enter of X object>_[p];cudaLaunchKernel;k_[g]": 3000}
+           "py;main (a.py)_[p];<built-in method enter of object>_[p];cudaLaunchKernel;k_[g]": 3000}
 
 
 def test_work_joins_the_outermost_and_latest_call_of_its_id():
@@ -41,7 +41,8 @@ def test_work_joins_the_outermost_and_latest_call_of_its_id():
 
 
 def test_times_are_exact_and_launches_keep_their_thread_and_graph():
-    text = trace(launch("AT", 1, "cudaGraphLaunch", tid=4), kernel("k", "1712195495501690.003", 1, 1),
+    text = trace(launch("AT", 1, "cudaGraphLaunch", tid=4),
+                 kernel("k", "1712195495501690.003", 1, 1),
                  distributedInfo={"rank": 3}).replace('"AT"', "1712195495501688.501")
     Path("input").write_text(text)
     stackfuse("report", "input", "-o", "a.db")
@@ -60,7 +61,8 @@ def test_an_older_releases_spelling():
               {"ph": "X", "cat": "Memcpy", "name": "Memcpy HtoD (Pageable -> Device)", "pid": 1,
                "tid": "stream 7", "ts": 4, "dur": 2, "args": {"correlation": 3}}]
     assert stacks_of(json.dumps(events)[:-1], "--by", "device,stream") == {
-        "GPU (device 1);stream 7;[unknown];cudaMemcpyAsync;Memcpy HtoD (Pageable -> Device)_[g]": 2000}
+        "GPU (device 1);stream 7;[unknown];cudaMemcpyAsync;"
+        "Memcpy HtoD (Pageable -> Device)_[g]": 2000}
 
 
 @pytest.mark.parametrize("fault", ['"dur": inf', '"dur": -1', '"dur": null', '"x": "\x01"',
@@ -72,6 +74,22 @@ def test_a_bad_event_is_numbered_and_skipped(fault):
     figures = summary("input")
     assert figures["losses"]["import_bad_event"] == 1
     assert figures["notes"][0].startswith("input:5001: skipped")
+
+
+def test_comments_and_a_last_comma_are_no_fault():
+    text = "// rank 0\n" + trace(kernel("k", 1, 1, 0), distributedInfo={"rank": 3})
+    assert stacks_of(text.replace("\n]", ",\n]"), "--by", "rank") == {
+        "rank 3;[unknown];[no launch stack];k_[g]": 1000}
+    assert "import_bad_event" not in summary("input")["losses"]
+
+
+def test_a_folder_of_ranks_is_merged():
+    for rank in range(2):
+        Path(f"host_{rank}.1.pt.trace.json").write_text(
+            trace(launch(1, 1), kernel("k", 5, 1 + rank, 1), distributedInfo={"rank": rank}))
+    assert folded(".", "--by", "rank") == {("rank 0", "py", "cudaLaunchKernel", "k_[g]"): 1000,
+                                           ("rank 1", "py", "cudaLaunchKernel", "k_[g]"): 2000}
+    assert [device["busy_ns"] for device in summary(".")["gpu"]["devices"]] == [1000, 2000]
 
 
 def test_a_cut_trace_gives_its_whole_events():
@@ -90,7 +108,8 @@ def test_spans_that_are_not_imported_are_counted():
 # Operations, their time, busy time, launches, orphans, launching threads, graph launches, and the
 # idle time that is before the launch, as the traces' description gives them.
 RECORDED = {
-    "a100-graphs-nccl-5streams": (7747, 449763000, 438424000, 6600, 872, [4515, 25556], 70, 10554000),
+    "a100-graphs-nccl-5streams": (7747, 449763000, 438424000, 6600, 872, [4515, 25556], 70,
+                                  10554000),
     "v100-graphs-nccl-callstack": (15632, 963762000, 717943000, 9984, 614, [2568503, 2575472], 12,
                                    387000),
     "v100-ns-resolution": (6095, 472454441, 472454441, 6095, 0, [1102, 1262], 0, 963007),
@@ -118,7 +137,7 @@ def test_recorded_traces_give_their_known_figures(name):
     gpu, [device] = figures["gpu"], figures["gpu"]["devices"]
     assert (gpu["operations"], gpu["total_ns"], device["busy_ns"], gpu["launches"],
             figures["losses"].pop("import_no_launch", 0),
-            [tid for tid, in query("SELECT DISTINCT tid FROM gpu_operations WHERE launch ORDER BY 1")],
+            sorted({tid for tid, in query("SELECT tid FROM gpu_operations WHERE launch")}),
             query("SELECT count(DISTINCT launch) FROM gpu_operations WHERE graph")[0][0],
             sum(end - start for start, end in late_gaps())) == RECORDED[name]
     assert not figures["losses"] and not gpu["estimated_ns"]

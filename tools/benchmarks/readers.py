@@ -74,15 +74,16 @@ def layer_events(number: int) -> Iterator[tuple[int, str]]:
     """One launch under Python functions and operators. Each event comes with its section."""
     host, start, layer = (77, 77), 1365627862000000 + number * 100000, number % 500
     for depth in range(5):
-        yield 1, event("python_function", f"models/block{layer >> 2 * (4 - depth)}.py({depth + 9}): "
-                       "forward", host, start + depth * 1500, 95000 - depth * 3000,
+        name = f"models/block{layer >> 2 * (4 - depth)}.py({depth + 9}): forward"
+        yield 1, event("python_function", name, host, start + depth * 1500, 95000 - depth * 3000,
                        f'"Python parent id": {number * 5 + depth}, "Python id": '
                        f'{number * 5 + depth + 1}, "Ev Idx": {number * 9 + depth}')
     for depth, name in enumerate(("aten::linear", "aten::t", "aten::addmm")):
-        yield 0, event("cpu_op", name, host, start + 10000 + depth * 5000, (60000, 3000, 40000)[depth],
-                       f'"External id": {number * 3 + depth},"Record function id": 0, "Input type": '
-                       '["float", "Scalar"], "Input Strides": [[768, 1], []], "Input Dims": '
-                       f'[[64, 768], []], "Ev Idx": {number * 9 + 5 + depth}')
+        yield 0, event("cpu_op", name, host, start + 10000 + depth * 5000,
+                       (60000, 3000, 40000)[depth],
+                       f'"External id": {number * 3 + depth},"Record function id": 0, '
+                       '"Input type": ["float", "Scalar"], "Input Strides": [[768, 1], []], '
+                       f'"Input Dims": [[64, 768], []], "Ev Idx": {number * 9 + 5 + depth}')
     yield 2, event("kernel", f"void at::native::vectorized_elementwise_kernel<{layer % 40}, "
                    "at::native::CUDAFunctor_add<float>, std::array<char*, 3ul> >(int, "
                    "at::native::CUDAFunctor_add<float>, std::array<char*, 3ul>)", (0, 7),
@@ -144,7 +145,9 @@ def run() -> Iterator[Figure]:
     path.unlink()
     ratio = large.seconds / python.seconds
     yield Figure("A 1 GB PyTorch trace to SVG: time", "0.5× Python's `json.load`",
-                 f"{ratio:.2f}× ({large.seconds:.1f} s against {python.seconds:.1f} s)", ratio <= 0.5)
+                 f"{ratio:.2f}× ({large.seconds:.1f} s against {python.seconds:.1f} s)",
+                 ratio <= 0.5)
     yield Figure("A 1 GB PyTorch trace to SVG: memory", "500 MB",
-                 f"{large.peak / MB:.0f} MB (Python: {python.peak / MB:.0f} MB)", large.peak < 500 * MB)
+                 f"{large.peak / MB:.0f} MB (Python: {python.peak / MB:.0f} MB)",
+                 large.peak < 500 * MB)
     yield scaling("PyTorch trace", small, large)

@@ -1,5 +1,4 @@
-/* `stackfuse report`: merges recordings and other tools' profiles, and writes them in other
- * formats. */
+/* `stackfuse report`: merges profiles, and writes them in other formats. */
 #include "cli/cli.h"
 
 #include "base/interner.h"
@@ -49,10 +48,21 @@ static int add_file(struct inputs *inputs, const char *path, struct error *error
 	return !added || (copy && array_push(&inputs->paths, copy)) ? 0 : error_no_memory(error);
 }
 
+static bool is_file(const struct dirent *entry, const char *ending)
+{
+	return *entry->d_name != '.' && ends_with(entry->d_name, ending) &&
+	       (entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN);
+}
+
 static int is_recording(const struct dirent *entry)
 {
-	return *entry->d_name != '.' && ends_with(entry->d_name, ".db") &&
-	       (entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN);
+	return is_file(entry, ".db");
+}
+
+/* As PyTorch's tensorboard_trace_handler names them. */
+static int is_trace(const struct dirent *entry)
+{
+	return is_file(entry, ".pt.trace.json") || is_file(entry, ".pt.trace.json.gz");
 }
 
 static int add_path(struct inputs *inputs, const char *path, struct error *error)
@@ -64,6 +74,11 @@ static int add_path(struct inputs *inputs, const char *path, struct error *error
 	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
 		return add_file(inputs, path, error);
 	count = scandir(path, &entries, is_recording, versionsort);
+	if (!count) {
+		free(entries);
+		entries = NULL;
+		count = scandir(path, &entries, is_trace, versionsort);
+	}
 	if (count < 0)
 		return error_system(error, -errno, "cannot read the folder %s", path);
 	for (int i = 0; i < count; i++) {
@@ -73,7 +88,9 @@ static int add_path(struct inputs *inputs, const char *path, struct error *error
 		result = result ?: add_file(inputs, file, error);
 		free(entries[i]);
 	}
-	return count ? result : error_set(error, -ENOENT, "the folder %s has no .db file.", path);
+	return count ? result
+		     : error_set(error, -ENOENT,
+				 "the folder %s has no .db file, nor a .pt.trace.json.", path);
 }
 
 static int add_paths(struct inputs *inputs, char **paths, struct error *error)

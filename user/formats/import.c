@@ -50,6 +50,8 @@ static bool is_json(struct slice head)
 	struct slice inside;
 
 	head = slice_trim(head);
+	while (slice_starts(head, "//"))
+		head = slice_trim((struct slice){ slice_find(head, "\n") ?: head.end, head.end });
 	if (slice_size(head) < 2)
 		return false;
 	inside = slice_trim((struct slice){ head.at + 1, head.end });

@@ -360,13 +360,20 @@ static bool recover(struct json_reader *reader)
 {
 	struct importer *importer = reader->trace->importer;
 	size_t events = reader->is_bare_list ? 1 : 2;
-	uint64_t line = line_at(reader, parsed_end(reader));
+	const char *end = parsed_end(reader);
+	uint64_t line = line_at(reader, end);
 
 	if (importer_failed(importer))
 		return false;
+	/* A comma after the last event. */
+	if (reader->places[reader->depth] == PLACE_EVENTS && end > importer->in->at &&
+	    end[-1] == ']') {
+		importer->in->at += end - importer->in->at;
+		return start_parser(reader, reader->is_bare_list ? "[]" : "{\"traceEvents\":[]");
+	}
 	if (reader->depth >= events && reader->places[events] == PLACE_EVENTS) {
 		importer_skip(importer, IMPORT_BAD_EVENT, line, "the event is not valid JSON");
-		return skip_to_next_event(reader, parsed_end(reader));
+		return skip_to_next_event(reader, end);
 	}
 	if (!reader->has_events)
 		importer_refuse(importer, -EINVAL, "is not valid JSON at line %lu.", line);

@@ -155,9 +155,9 @@ static bool parse_without_time(struct slice text, struct perf_header *header)
 	previous = take_last_word(&previous);
 	header->has_period = whole_parse(word, INT64_MAX, &header->period) &&
 			     (word.end - previous.end > PERIOD_WIDTH || is_cpu(previous) ||
-			      memchr(previous.at, '/', slice_size(previous))) &&
-			     parse_task(before, header) && slice_size(header->comm);
-	return header->has_period || (parse_task(text, header) && slice_size(header->comm));
+			      memchr(previous.at, '/', slice_size(previous)));
+	return (parse_task(header->has_period ? before : text, header) || header->has_period) &&
+	       slice_size(header->comm);
 }
 
 bool perf_parse_header(struct slice line, struct perf_header *header)
@@ -185,10 +185,21 @@ bool perf_parse_header(struct slice line, struct perf_header *header)
 	return false;
 }
 
-bool perf_parse_bare_header(struct slice line, struct perf_header *header)
+struct perf_header perf_parse_bare_header(struct slice line)
 {
-	*header = perf_empty_header();
-	return parse_without_time(line, header);
+	struct perf_header header = perf_empty_header();
+	struct slice rest = line, word = take_last_word(&rest), before;
+
+	if (slice_size(word) > 1 && word.end[-1] == ':') {
+		set_event(word, &header);
+		line = rest;
+		word = take_last_word(&rest);
+	}
+	before = rest;
+	header.has_period = word.end - take_last_word(&before).end >= PERIOD_WIDTH &&
+			    whole_parse(word, INT64_MAX, &header.period);
+	parse_task(header.has_period ? rest : line, &header);
+	return header;
 }
 
 bool perf_take_address(struct slice *line)

@@ -27,8 +27,9 @@ static inline struct perf_header perf_empty_header(void)
 
 bool perf_parse_header(struct slice line, struct perf_header *header);
 
-/* A header with neither time nor event, which looks like much else. */
-bool perf_parse_bare_header(struct slice line, struct perf_header *header);
+/* For a line that only its place shows to be a header: it lacks the time, and the ID or the event.
+ */
+struct perf_header perf_parse_bare_header(struct slice line);
 
 /* Takes the address off a trimmed line. False if it starts with none. */
 bool perf_take_address(struct slice *line);

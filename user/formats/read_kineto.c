@@ -172,7 +172,7 @@ static void add_work(struct kineto_trace *trace, const struct kineto_event *even
 {
 	struct profile *profile = trace->importer->profile;
 
-	work.frame = find_frame(trace, FRAME_DEVICE, event->name);
+	work.frame = find_frame(trace, FRAME_DEVICE, slice_trim(event->name));
 	work.launch = number_of(&event->correlation);
 	work.device = number_of(event->device.size ? &event->device : &event->pid);
 	work.stream = number_of(event->stream.size ? &event->stream : &event->tid);

@@ -265,6 +265,12 @@ static bool read_source_line(struct perf_reader *reader, struct slice text)
 	return true;
 }
 
+/* The next line may not be read yet. */
+static bool precedes_call_chain(const struct input_stream *in)
+{
+	return in->at == in->end || *in->at == '\t';
+}
+
 /* A call chain's lines start with a tab, unless an editor or a web page has been at them. */
 static bool read_header(struct perf_reader *reader, struct slice line, struct slice text,
 			bool like_frame)
@@ -279,8 +285,10 @@ static bool read_header(struct perf_reader *reader, struct slice line, struct sl
 		    (*line.at == '#' || (like_frame && indented && reader->frames.count)))
 			return false;
 		reader->has_headers = true;
-	} else if (reader->has_headers || reader->in_sample || indented || *line.at == '#' ||
-		   !perf_parse_bare_header(text, &header)) {
+	} else if (!reader->has_headers && !reader->in_sample && *line.at != '#' &&
+		   precedes_call_chain(reader->importer->in)) {
+		header = perf_parse_bare_header(line);
+	} else {
 		return false;
 	}
 	start_sample(reader, &header);
@@ -300,9 +308,9 @@ static bool read_line(struct perf_reader *reader, struct slice line, struct slic
 	}
 	if (!is_frame)
 		return slice_starts(text, "PERF_RECORD_") ||
-		       (is_blank(*line.at) && read_source_line(reader, text));
+		       (*line.at == ' ' && read_source_line(reader, text));
 	/* `perf script -F ip,sym` prints call chains alone. */
-	if (!reader->in_sample && !reader->has_headers) {
+	if (!reader->in_sample && !reader->has_headers && *line.at == '\t') {
 		struct perf_header none = perf_empty_header();
 
 		start_sample(reader, &none);

@@ -193,6 +193,9 @@ struct words words_on_filters(const struct report *report)
 			words_share(report_metric(report)->removed, report_metric(report)->total)
 				.text,
 			words_weight(report_metric(report)->total, report_metric(report)).text);
+	if (all_ns && !all)
+		return words_of("Filters removed %s of %s of GPU time.",
+				words_share(gpu_ns, all_ns).text, words_duration(all_ns).text);
 	if (all_ns)
 		gpu = words_of(" and %s of %s of GPU time", words_share(gpu_ns, all_ns).text,
 			       words_duration(all_ns).text);
@@ -243,24 +246,11 @@ void words_on_loss(const struct profile_loss *loss, char text[WORDS_LOSS_SIZE])
 
 static struct words on_other_metrics(const struct report *report)
 {
-	const struct profile *profile = report->profile;
-	struct words others = { "" };
+	char others[160] = "";
 
-	if (profile->metrics.count == METRIC_FIRST_IMPORTED)
-		return others;
-	for (uint32_t id = 0; id < profile->metrics.count; id++) {
-		const char *name = profile->metrics.items[id].name;
-
-		if (id == report->shape.metric || !metric_is_present(profile, id))
-			continue;
-		if (strlen(others.text) + strlen(name) > 120) {
-			others = words_of("%s%s", others.text,
-					  *others.text ? " and more" : "others");
-			break;
-		}
-		others = words_of("%s%s%s", others.text, *others.text ? ", " : "", name);
-	}
-	return *others.text ? words_of("--metric also takes: %s.", others.text) : others;
+	if (report->profile->metrics.count > METRIC_FIRST_IMPORTED)
+		metric_list(report->profile, report->shape.metric, others, sizeof(others));
+	return *others ? words_of("--metric also takes: %s.", others) : (struct words){ "" };
 }
 
 void words_each_caveat(const struct report *report, void (*say)(void *context, const char *text),

@@ -120,8 +120,7 @@ static bool is_called(const struct profile_metric *metric, const char *name)
 int metric_choose(const struct profile *profile, const char *name, uint32_t *metric,
 		  struct error *error)
 {
-	char choice[800] = "";
-	size_t size = 0;
+	char choice[800];
 
 	/* An import's "cpu" goes before an absent one of ours. */
 	for (int absent = 0; absent < 2; absent++) {
@@ -133,12 +132,42 @@ int metric_choose(const struct profile *profile, const char *name, uint32_t *met
 			}
 		}
 	}
-	for (uint32_t id = 0; id < profile->metrics.count && size < sizeof(choice); id++)
-		if (metric_is_present(profile, id))
-			size += snprintf(choice + size, sizeof(choice) - size, "%s%s",
-					 size ? ", " : "", profile->metrics.items[id].name);
+	metric_list(profile, METRIC_LIMIT, choice, sizeof(choice));
 	return error_set(error, -EINVAL, "the profile has no metric \"%.100s\".\nIt has: %s.", name,
-			 size ? choice : "cpu");
+			 *choice ? choice : "cpu");
+}
+
+static bool is_hidden(const struct profile *profile, uint32_t metric)
+{
+	for (uint32_t id = 0; id < metric; id++)
+		if (metric_is_present(profile, id) &&
+		    strcmp(profile->metrics.items[id].name, profile->metrics.items[metric].name) ==
+			    0)
+			return true;
+	return false;
+}
+
+void metric_list(const struct profile *profile, uint32_t except, char *text, size_t size)
+{
+	static const char rest[] = ", ...";
+	char *end = stpcpy(text, "");
+
+	for (uint32_t id = 0; id < profile->metrics.count; id++) {
+		const struct profile_metric *metric = &profile->metrics.items[id];
+		const char *unit;
+
+		if (id == except || !metric_is_present(profile, id))
+			continue;
+		unit = is_hidden(profile, id) ? metric->unit : "";
+		if (end - text + strlen(metric->name) + strlen(unit) + strlen(", /") +
+			    sizeof(rest) >
+		    size) {
+			stpcpy(end, end > text ? rest : "...");
+			break;
+		}
+		end += sprintf(end, "%s%s%s%s", end > text ? ", " : "", metric->name,
+			       *unit ? "/" : "", unit);
+	}
 }
 
 static uint64_t power_of_ten(unsigned exponent)

@@ -55,6 +55,9 @@ bool metric_is_present(const struct profile *profile, uint32_t metric);
 int metric_choose(const struct profile *profile, const char *name, uint32_t *metric,
 		  struct error *error);
 
+/* Writes the metrics that are present, but `except`, as metric_choose takes them: "a, b/bytes". */
+void metric_list(const struct profile *profile, uint32_t except, char *text, size_t size);
+
 /* 10 to the power of the metric's decimals: a weight divided by this is in the metric's unit. */
 uint64_t metric_divisor(const struct profile_metric *metric);
 
