@@ -5,6 +5,11 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
+enum {
+	/* libiberty's parser recurses, so a name's length bounds the stack that it takes. */
+	LONGEST_OUTLINED = 8192
+};
+
 struct output {
 	jmp_buf overflow;
 	size_t length;
@@ -34,10 +39,66 @@ static bool expand(const char *symbol, struct output *output)
 	return cplus_demangle_v3_callback(symbol, DMGL_ANSI, append, output);
 }
 
+static void append_text(const char *text, struct output *output)
+{
+	append(text, strlen(text), output);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the parser went */
+static void append_outline(struct demangle_component *part, struct output *output)
+{
+	switch (part->type) {
+	case DEMANGLE_COMPONENT_QUAL_NAME:
+	case DEMANGLE_COMPONENT_LOCAL_NAME:
+		append_outline(part->u.s_binary.left, output);
+		append_text("::", output);
+		append_outline(part->u.s_binary.right, output);
+		break;
+	case DEMANGLE_COMPONENT_TEMPLATE:
+		append_outline(part->u.s_binary.left, output);
+		append_text("<...>", output);
+		break;
+	case DEMANGLE_COMPONENT_TYPED_NAME:
+	case DEMANGLE_COMPONENT_CONST_THIS:
+	case DEMANGLE_COMPONENT_REFERENCE_THIS:
+	case DEMANGLE_COMPONENT_RVALUE_REFERENCE_THIS:
+		append_outline(part->u.s_binary.left, output);
+		break;
+	case DEMANGLE_COMPONENT_LAMBDA:
+		append_text("{lambda}", output);
+		break;
+	default:
+		if (!cplus_demangle_print_callback(DMGL_ANSI, part, append, output))
+			longjmp(output->overflow, 1);
+	}
+}
+
+static bool print_outline(struct demangle_component *tree, struct output *output)
+{
+	if (setjmp(output->overflow))
+		return false;
+	output->length = 0;
+	append_outline(tree, output);
+	return true;
+}
+
+/* libiberty prints no name over 1,024 bytes, nor some with lambdas among their arguments. */
+static bool outline(const char *symbol, struct output *output)
+{
+	AUTO_FREE void *memory = NULL;
+	struct demangle_component *tree =
+		strlen(symbol) <= LONGEST_OUTLINED
+			? cplus_demangle_v3_components(symbol, DMGL_ANSI, &memory)
+			: NULL;
+
+	return tree && print_outline(tree, output);
+}
+
 char *demangle(const char *symbol)
 {
 	struct output output;
 
-	return symbol[0] == '_' && expand(symbol, &output) ? strndup(output.text, output.length)
-							   : strdup(symbol);
+	if (symbol[0] != '_' || !(expand(symbol, &output) || outline(symbol, &output)))
+		return strdup(symbol);
+	return strndup(output.text, output.length);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-	/* A name that would be longer stays mangled. */
+	/* A name that would be longer loses its template arguments, or stays mangled. */
 	DEMANGLE_LONGEST = 32768
 };
 

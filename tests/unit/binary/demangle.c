@@ -42,13 +42,23 @@ static void make_doubling_name(char *symbol, unsigned doublings)
 	stpcpy(symbol, "Evv");
 }
 
-TEST(name_that_would_fill_the_memory_stays_mangled)
+TEST(name_that_would_fill_the_memory_is_outlined)
 {
 	char symbol[512];
 
 	make_doubling_name(symbol, 1);
 	assert_demangles(symbol, "f<p<int, int>, p<p<int, int>, p<int, int> > >");
 	make_doubling_name(symbol, 35);
+	assert_demangles(symbol, "f<...>");
+}
+
+TEST(very_long_or_deep_name_is_outlined_or_left_alone)
+{
+	char symbol[20000], *arguments = stpcpy(symbol, "_ZNK4shop4TillI");
+
+	stpcpy((char *)memset(arguments, 'P', 8000) + 8000, "iE5countEv");
+	assert_demangles(symbol, "shop::Till<...>::count");
+	stpcpy((char *)memset(arguments, 'P', 16000) + 16000, "iE5countEv");
 	assert_demangles(symbol, symbol);
 }
 
@@ -57,7 +67,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_are_as_their_authors_wrote_them),
 		cmocka_unit_test(other_names_are_left_alone),
-		cmocka_unit_test(name_that_would_fill_the_memory_stays_mangled),
+		cmocka_unit_test(name_that_would_fill_the_memory_is_outlined),
+		cmocka_unit_test(very_long_or_deep_name_is_outlined_or_left_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
