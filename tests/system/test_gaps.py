@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from harness import ROOT, WORKLOADS, Stacks, needs_root, run
-from programs import SOURCES, assert_whole, build, record
+from harness import ROOT, WORKLOADS, Stacks, needs_root, run, summary
+from programs import CHAIN, SOURCES, assert_whole, build, record
 
 pytestmark = needs_root
 
@@ -39,6 +39,14 @@ def test_debug_frame_needs_no_recovery(flags):
 def test_earlier_calls_are_not_taken_for_callers():
     stacks = record(build("./gaps", "walks/gaps.c", *NO_CFI), "one_way", 100)
     assert down_to(stacks, "leaf") == {("main", "one_way", "never_returns", "leaf")}
+
+
+def test_recovery_that_is_too_costly_is_counted_and_starves_nothing():
+    program = build("./straight", "walks/straight.c", *NO_CFI)
+    stacks = record("sh", "-c", f"{program}; {CHAIN} 200", options=("-F", 3999))
+    losses = summary()["losses"]
+    assert losses["stack_too_costly"] and "ring_full" not in losses
+    assert_whole(stacks, "chain", "main", "leaf")
 
 
 def test_generated_code_without_a_frame_pointer_is_recovered():

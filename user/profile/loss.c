@@ -30,6 +30,9 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				 "stacks were cut at code whose file could not be read" },
 	[LOSS_STACK_NO_RULE] = { LOST_STACKS, "stack_no_rule",
 				 "stacks were cut at code with no unwind information" },
+	[LOSS_STACK_TOO_COSTLY] = { LOST_STACKS, "stack_too_costly",
+				    "stacks were cut at code with no unwind information, since "
+				    "recovering them all would take too long; lower -F" },
 	[LOSS_STACK_BAD_RULE] = { LOST_STACKS, "stack_bad_rule",
 				  "stacks were cut at unwind information that led nowhere" },
 	[LOSS_STACK_32_BIT] = { LOST_STACKS, "stack_32_bit",

@@ -3,6 +3,10 @@
 #include "base/clock.h"
 #include "record/python_stacks.h"
 
+/* Recovery may do two million steps a second, each of up to 120 ns, and as many at a stretch. */
+#define RECOVERY_STEP_NS 500
+#define RECOVERY_DEBT_MOST_NS NS_PER_SECOND
+
 struct tracker {
 	struct capture *capture;
 	struct outbox *outbox;
@@ -15,6 +19,7 @@ struct tracker {
 	struct tracker_counts counts;
 	uint64_t collected[WIRE_COUNTERS];
 	int told_failure;
+	uint64_t recovery_paid_ns; /* when the steps taken so far will have been earned */
 	struct unwind_result walk;
 	struct unwind_cache cache;
 };
@@ -147,13 +152,18 @@ static void walk_stack(struct tracker *tracker, struct process *process,
 		       const struct wire_snapshot *snapshot)
 {
 	uint64_t start_ns = tracker->timed ? clock_read_ns(CLOCK_MONOTONIC) : 0;
+	uint64_t time_ns = snapshot->header.time_ns;
+	bool hurried = tracker->recovery_paid_ns > time_ns + RECOVERY_DEBT_MOST_NS;
 	struct unwind_result *walk = &tracker->walk;
 
 	if (!unwind_cache_knows(&tracker->cache, process->space.stamp))
 		process->space.stamp = unwind_cache_new_stamp(&tracker->cache);
 	unwind(snapshot,
-	       &(struct unwind_source){ find_code, process, &tracker->cache, process->space.stamp },
+	       &(struct unwind_source){ find_code, process, &tracker->cache, process->space.stamp,
+					hurried },
 	       walk);
+	tracker->recovery_paid_ns =
+		MAX(tracker->recovery_paid_ns, time_ns) + walk->effort * RECOVERY_STEP_NS;
 	if (tracker->timed && !walk->new_sites) {
 		tracker->counts.warm_ns += clock_read_ns(CLOCK_MONOTONIC) - start_ns;
 		tracker->counts.warm_frames += walk->count;

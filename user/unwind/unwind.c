@@ -78,10 +78,11 @@ enum unwind_end walk_on(struct walk *walk)
 void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *source,
 	    struct unwind_result *result)
 {
-	struct walk walk = { .source = source, .result = result };
+	size_t withheld = source->hurried ? WALK_MOST_EFFORT + 1 : 0;
+	struct walk walk = { .source = source, .result = result, .effort = withheld };
 
 	cache_prefetch(snapshot, result);
-	result->count = result->new_sites = 0;
+	result->count = result->new_sites = result->effort = 0;
 	cursor_start(&walk.cursor, snapshot);
 	if (snapshot->flags & WIRE_NO_USER) {
 		result->end = snapshot->flags & WIRE_SHRUNK ? UNWIND_SHRUNK : UNWIND_WHOLE;
@@ -91,6 +92,9 @@ void unwind(const struct wire_snapshot *snapshot, const struct unwind_source *so
 		result->end = UNWIND_32_BIT;
 	} else {
 		result->end = walk_on(&walk);
+		result->effort = walk.effort - withheld;
+		if (result->end == UNWIND_NO_RULE && source->hurried)
+			result->end = UNWIND_TOO_COSTLY;
 	}
 	result->last_sp = walk.cursor.values[REGISTER_SP];
 	if (walk.guessed)

@@ -20,6 +20,7 @@ struct unwind_source {
 	void *context;
 	struct unwind_cache *cache; /* may be NULL */
 	uint64_t stamp;		    /* from the cache, for the mappings as they are now */
+	bool hurried;		    /* there is no time to read code or to search the stack */
 };
 
 enum unwind_frame_kind {
@@ -58,6 +59,7 @@ enum unwind_end {
 	UNWIND_NO_FILE,
 	UNWIND_NO_RULE,
 	UNWIND_BAD_RULE,
+	UNWIND_TOO_COSTLY,
 	UNWIND_32_BIT,
 	UNWIND_PYTHON_TOO_DEEP,
 	UNWIND_ENDS
@@ -67,6 +69,7 @@ struct unwind_result {
 	enum unwind_end end;
 	uint64_t last_sp; /* of the outermost frame */
 	size_t new_sites; /* whose rules had to be read from their files */
+	size_t effort;	  /* spent on recovery: instructions read and words scanned */
 	size_t count;
 	struct unwind_frame frames[UNWIND_MOST_FRAMES]; /* innermost first */
 	uint64_t stack_pointers[UNWIND_MOST_FRAMES];	/* of each frame */

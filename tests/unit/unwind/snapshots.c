@@ -123,7 +123,7 @@ __attribute__((noinline)) static int with_frame_pointer(int depth)
 /* Walks it with and without the cache, which must make no difference. */
 static void walk_both(const struct wire_snapshot *snapshot)
 {
-	unwind(snapshot, &(struct unwind_source){ find_code, NULL, &cache, cache.stamps },
+	unwind(snapshot, &(struct unwind_source){ find_code, NULL, &cache, cache.stamps, false },
 	       &cached_walk);
 	unwind(snapshot, &(struct unwind_source){ .find_code = find_code }, &walk);
 	assert_in_range(walk.end, UNWIND_WHOLE, UNWIND_ENDS - 1);
