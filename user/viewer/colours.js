@@ -9,8 +9,8 @@ import { hashText } from "./names.js";
 export const KINDS = new Map([
   ["python", { title: "Python", hue: 164, saturation: 46, lightness: 52 }],
   ["native", { title: "native", hue: 28, saturation: 90, lightness: 69 }],
-  ["inlined", { title: "inlined", hue: 32, saturation: 90, lightness: 85 }],
-  ["jit", { title: "JIT", hue: 60, saturation: 82, lightness: 47 }],
+  ["inlined", { title: "inlined", hue: 31, saturation: 92, lightness: 86 }],
+  ["jit", { title: "JIT", hue: 62, saturation: 88, lightness: 46 }],
   ["kernel", { title: "kernel", hue: 206, saturation: 88, lightness: 74 }],
   ["range", { title: "range", hue: 334, saturation: 52, lightness: 42 }],
   ["device", { title: "GPU", hue: 256, saturation: 58, lightness: 55 }],
