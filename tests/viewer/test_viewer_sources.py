@@ -33,13 +33,14 @@ def test_a_real_gpu_trace_has_its_streams_and_its_total(viewer):
     nccl = sum(weight for stack, weight in stacks.items() if "ncclKernel" in stack[-1])
     viewer.report(trace, "--metric", "gpu")
     viewer.evaluate("document.getElementById('tracks').style.height = '500px'")
-    assert sum(box.text.startswith("stream ") for box in viewer.drawn("tracks")) == 5
+    assert sum(box.text.startswith("stream ") for box in viewer.drawn("tracks")) == 6
+    assert "--metric" not in viewer.text("#caveats")
     assert viewer.search("ncclKernel") == f"{nccl / stacks.total():.1%} match"
 
 
 def direction(box):
     red, _, blue = bytes.fromhex(box.fill[1:])
-    return "more" if red > blue + 20 else "less" if blue > red + 20 else "same"
+    return "more" if red > blue + 50 else "less" if blue > red + 50 else "same"
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def test_dragging_over_time_redraws_the_graph_for_that_span(service):
     service.select(0.7, 0.85)  # takes hold of the end
     assert service.text("#shown") == "620 samples, 62.0% of all"
     service.keys("m")
-    assert service.rows()[-1] == [("nccl", 100)]
+    assert service.rows()[-1] == [("gemm", 67), ("nccl", 33)]  # a third of gemm came before
     service.push("Zoom tracks")
     assert bars(service, "stream 9") == [(pytest.approx(7.7, abs=0.1),
                                           pytest.approx(9.2, abs=0.1), 18)]

@@ -134,7 +134,8 @@ class Viewer:
 
 
 def read_parts(path="view.html"):
-    return [zlib.decompress(base64.b64decode(part)) for part in PART.findall(Path(path).read_text())]
+    parts = PART.findall(Path(path).read_text())
+    return [zlib.decompress(base64.b64decode(part)) for part in parts]
 
 
 def change_heading(change, path="view.html"):

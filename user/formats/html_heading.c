@@ -75,15 +75,29 @@ void html_heading_add_text(void *json, const char *text)
 		json_text(json, NULL, text);
 }
 
+struct caveat_list {
+	yajl_gen json;
+	struct words needless;
+};
+
+static void add_caveat(void *context, const char *text)
+{
+	const struct caveat_list *list = context;
+
+	if (strcmp(text, list->needless.text) != 0)
+		html_heading_add_text(list->json, text);
+}
+
 /* The page holds every metric, so it also tells what bears on the others. */
 static void add_caveats(yajl_gen json, const struct report *report, size_t omitted_metrics)
 {
+	struct caveat_list list = { json, words_on_other_metrics(report) };
 	struct report on_cpu = *report;
 	char text[128];
 
 	on_cpu.shape.metric = METRIC_CPU;
 	json_open_array(json, "caveats");
-	words_each_caveat(report, html_heading_add_text, json);
+	words_each_caveat(report, add_caveat, &list);
 	if (report->shape.metric != METRIC_GPU)
 		html_heading_add_text(json, words_on_estimates(report->totals).text);
 	if (report->shape.metric != METRIC_CPU && report->totals->samples)

@@ -244,7 +244,7 @@ void words_on_loss(const struct profile_loss *loss, char text[WORDS_LOSS_SIZE])
 	snprintf(text, WORDS_LOSS_SIZE, "%s %.*s.", count.text, words_prefix_size(rest, 400), rest);
 }
 
-static struct words on_other_metrics(const struct report *report)
+struct words words_on_other_metrics(const struct report *report)
 {
 	char others[160] = "";
 
@@ -262,7 +262,7 @@ void words_each_caveat(const struct report *report, void (*say)(void *context, c
 		words_on_filters(report),
 		words_on_rates(report),
 		on_lines(report),
-		on_other_metrics(report),
+		words_on_other_metrics(report),
 		report->shape.metric == METRIC_GPU ? words_on_estimates(report->totals)
 						   : (struct words){ "" },
 	};

@@ -37,6 +37,7 @@ struct words words_share(uint64_t part, uint64_t whole);
 struct words words_on_emptiness(const struct report *report);
 struct words words_on_filters(const struct report *report);
 struct words words_on_rates(const struct report *report);
+struct words words_on_other_metrics(const struct report *report);
 struct words words_on_estimates(const struct totals *totals);
 
 #define WORDS_LOSS_SIZE 2048

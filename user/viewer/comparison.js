@@ -36,17 +36,27 @@ export function weighSides(comparison, metric, turned, passes, spliced) {
   const [before, after] = metric.lanes.map((lane, side) => {
     const { self } = weighStacks(metric, [lane], [], passes, spliced);
     const divisor = absolute ? 1 : comparison.wholes[side];
-    return addUp(spliced.stacks, self.map((weight) => weight / divisor));
+    return addUp(
+      spliced.stacks,
+      self.map((weight) => weight / divisor),
+    );
   });
   const byLabel = (/** @type {Weights} */ side) =>
     sumByLabel(spliced.stacks, side, metric.names.length);
   return {
-    absolute, before, after,
-    widths: addUp(spliced.stacks, before.self.map((weight, node) => weight + after.self[node])),
+    absolute,
+    before,
+    after,
+    widths: addUp(
+      spliced.stacks,
+      before.self.map((weight, node) => weight + after.self[node]),
+    ),
     functions: { before: byLabel(before), after: byLabel(after) },
     // The noise was measured run by run, so it holds only for the figures that were asked for.
-    outstanding: turned || passes || spliced.places ? null :
-      { nodes: makeSets(comparison.nodes), labels: makeSets(comparison.labels) },
+    outstanding:
+      turned || passes || spliced.places
+        ? null
+        : { nodes: makeSets(comparison.nodes), labels: makeSets(comparison.labels) },
   };
 }
 
@@ -57,13 +67,15 @@ export function weighSides(comparison, metric, turned, passes, spliced) {
  * @param {"self" | "total"} weight
  */
 export function standsOut({ outstanding }, { label, frame }, weight) {
-  if (!outstanding || (frame && !frame.walk.fromRoot))
-    return null;
-  return frame ? outstanding.nodes[weight].has(frame.nodes[0]) : outstanding.labels[weight].has(label);
+  if (!outstanding || (frame && !frame.walk.fromRoot)) return null;
+  return frame
+    ? outstanding.nodes[weight].has(frame.nodes[0])
+    : outstanding.labels[weight].has(label);
 }
 
 /**
- * How strongly to colour a frame, from -1 for half or less to 1 for twice or more.
+ * How strongly to colour a frame, from -1 for half or less to 1 for twice or more. What may be
+ * noise is always paler than what is not.
  * @param {Sides} sides
  * @param {import("./frames.js").Frame} frame
  * @param {"self" | "total"} weight
@@ -73,10 +85,11 @@ export function changeOf(sides, frame, weight) {
   // A caller has no weight of its own.
   const compared = frame.walk.kind === "callees" ? weight : "total";
   const [before, after] = bothSides(sides, subject, compared);
-  if (before === after || standsOut(sides, subject, compared) === false)
-    return 0;
-  const doublings = Math.log2(after / before);
-  return Math.sign(doublings) * Math.sqrt(Math.min(Math.abs(doublings), 1));
+  const doublings = Math.abs(after - before) > 1e-6 * before ? Math.log2(after / before) : 0;
+  const strength = Math.sqrt(Math.min(Math.abs(doublings), 1));
+  const clear = standsOut(sides, subject, compared);
+  if (clear === null) return Math.sign(doublings) * strength;
+  return Math.sign(doublings) * (clear ? 0.45 + 0.55 * strength : 0.2 * strength);
 }
 
 /**
@@ -93,10 +106,10 @@ export const comparedWeight = ({ profile, store }) =>
  * @param {"self" | "total"} weight
  */
 export function bothSides(sides, { label, frame }, weight) {
-  if (!frame)
-    return [sides.functions.before[weight][label], sides.functions.after[weight][label]];
-  return [sides.before, sides.after].map(
-    (side) => weight === "self" ? frame.selfIn(side) : frame.totalIn(side));
+  if (!frame) return [sides.functions.before[weight][label], sides.functions.after[weight][label]];
+  return [sides.before, sides.after].map((side) =>
+    weight === "self" ? frame.selfIn(side) : frame.totalIn(side),
+  );
 }
 
 /**
@@ -112,8 +125,7 @@ export const spellSide = (sides, metric, value) =>
  * @param {number} after
  */
 export function spellChange(before, after) {
-  if (!before || !after)
-    return before ? "gone" : after ? "new" : "0%";
+  if (!before || !after) return before ? "gone" : after ? "new" : "0%";
   const percent = (100 * Math.abs(after / before - 1)).toFixed(after > 10 * before ? 0 : 1);
   return percent === "0.0" ? "0%" : `${after > before ? "+" : "−"}${percent}%`;
 }

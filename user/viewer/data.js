@@ -62,8 +62,7 @@ function decodeBase64(text) {
     return /** @type {(text: string) => BufferSource} */ (Uint8Array.fromBase64)(text);
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
-  for (let i = 0; i < bytes.length; i++)
-    bytes[i] = letters.charCodeAt(i);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
   return bytes;
 }
 
@@ -75,11 +74,16 @@ async function unpack(element) {
   const inflater = new DecompressionStream("deflate");
   const writer = inflater.writable.getWriter();
   // The reading side reports any failure.
-  writer.write(decodeBase64(element.textContent)).then(() => writer.close()).catch(() => {});
+  writer
+    .write(decodeBase64(element.textContent))
+    .then(() => writer.close())
+    .catch(() => {});
   const bytes = new Uint8Array(await new Response(inflater.readable).arrayBuffer());
   const end = bytes.indexOf(0);
-  return { head: JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))),
-    columns: { bytes, at: end + 1 } };
+  return {
+    head: JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))),
+    columns: { bytes, at: end + 1 },
+  };
 }
 
 /**
@@ -92,8 +96,7 @@ function readColumn(columns, count) {
   for (let plane = 0; plane < planes; plane++, columns.at += count) {
     const bytes = columns.bytes.subarray(columns.at, columns.at + count);
     const scale = 256 ** plane;
-    for (let i = 0; i < count; i++)
-      values[i] += bytes[i] * scale;
+    for (let i = 0; i < count; i++) values[i] += bytes[i] * scale;
   }
   return values;
 }
@@ -111,11 +114,9 @@ function readTree(columns, count) {
   const ends = new Int32Array(count);
   for (let node = 1, found = 0; node <= count; node++) {
     let parent = node - 1;
-    for (let rise = steps[node - 1] >> 1; rise > 0; rise--)
-      parent = parents[parent];
+    for (let rise = steps[node - 1] >> 1; rise > 0; rise--) parent = parents[parent];
     parents[node] = parent;
-    if (steps[node - 1] & 1)
-      ends[found++] = node;
+    if (steps[node - 1] & 1) ends[found++] = node;
   }
   return { stacks: makeStacks(labels, parents), ends };
 }
@@ -159,8 +160,7 @@ export async function loadProfile() {
   const parts = await Promise.all([...document.querySelectorAll("script.part")].map(unpack));
   // The heading comes last, so a page that was cut between parts does not pass for whole.
   const [heading, metrics] = [parts[parts.length - 1], parts.slice(0, -1)];
-  if (!heading?.head.facts)
-    throw new Error("its last part is missing");
+  if (!heading?.head.facts) throw new Error("its last part is missing");
   return { ...heading.head, metrics: metrics.map(readMetric) };
 }
 
@@ -174,10 +174,8 @@ export function firstEventFrom({ times }, lane, time) {
   let low = lane.start;
   for (let high = lane.start + lane.count; low < high;) {
     const middle = (low + high) >>> 1;
-    if (times[middle] < time)
-      low = middle + 1;
-    else
-      high = middle;
+    if (times[middle] < time) low = middle + 1;
+    else high = middle;
   }
   return low;
 }

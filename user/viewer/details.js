@@ -25,12 +25,17 @@ function spellFigure({ metric, sides, weights, total, functions }, subject, weig
     const [before, after] = bothSides(sides, subject, weight);
     const clear = before === after ? null : standsOut(sides, subject, weight);
     const verdict = clear === null ? "" : clear ? ", beyond the noise" : ", may be noise";
-    return [spellChange(before, after),
-      `${spellSide(sides, metric, before)} → ${spellSide(sides, metric, after)}${verdict}`];
+    return [
+      spellChange(before, after),
+      `${spellSide(sides, metric, before)} → ${spellSide(sides, metric, after)}${verdict}`,
+    ];
   }
   const { frame, label } = subject;
-  const value = !frame ? functions()[weight][label] :
-    weight === "self" ? frame.selfIn(weights) : frame.total;
+  const value = !frame
+    ? functions()[weight][label]
+    : weight === "self"
+      ? frame.selfIn(weights)
+      : frame.total;
   const time = value && metric.weightNs > 1 ? `, ${spellDuration(value * metric.weightNs)}` : "";
   return [spellShare(value, total), spellWeight(value, metric) + time];
 }
@@ -51,8 +56,10 @@ export function describe(viewer, subject, limit = TIP_NAME_LIMIT) {
     return make("span", weight, `${weight} `, make("b", "", main), ` (${rest})`);
   });
   const swatch = makeSwatch(paintOf(kinds[label], names[label], viewer.theme.dark).fill);
-  return [make("div", "name", names[label].slice(0, limit) + (names[label][limit] ? "…" : "")),
-    make("div", "figures", ...figures, label ? make("span", "", swatch, origin.join(" · ")) : "")];
+  return [
+    make("div", "name", names[label].slice(0, limit) + (names[label][limit] ? "…" : "")),
+    make("div", "figures", ...figures, label ? make("span", "", swatch, origin.join(" · ")) : ""),
+  ];
 }
 
 /**
@@ -65,7 +72,8 @@ function placeNear(element, { clientX, clientY }, gap) {
   element.hidden = false;
   const { offsetWidth, offsetHeight } = element;
   const x = Math.min(clientX + gap, innerWidth - offsetWidth - 8);
-  const y = clientY + gap + offsetHeight < innerHeight ? clientY + gap : clientY - gap - offsetHeight;
+  const y =
+    clientY + gap + offsetHeight < innerHeight ? clientY + gap : clientY - gap - offsetHeight;
   element.style.translate = `${Math.max(x, 0)}px ${Math.max(y, 0)}px`;
 }
 
@@ -74,8 +82,7 @@ function placeNear(element, { clientX, clientY }, gap) {
  * @param {(Node | string)[]} content
  */
 export function showTip(event, ...content) {
-  if (!byId("menu").hidden)
-    return;
+  if (!byId("menu").hidden) return;
   byId("tip").replaceChildren(...content);
   placeNear(byId("tip"), event, 14);
 }
@@ -87,10 +94,14 @@ export function hideTip() {
 /** @param {string} text */
 function copyText(text) {
   // A page served over plain HTTP has no navigator.clipboard.
-  addEventListener("copy", (event) => {
-    event.clipboardData?.setData("text/plain", text);
-    event.preventDefault();
-  }, { once: true });
+  addEventListener(
+    "copy",
+    (event) => {
+      event.clipboardData?.setData("text/plain", text);
+      event.preventDefault();
+    },
+    { once: true },
+  );
   document.execCommand("copy");
 }
 
@@ -105,8 +116,17 @@ export function actionsOn({ store, scene }, { label }) {
   const narrow = (/** @type {"focus" | "ignore"} */ key) =>
     store.set({ [key]: [...new Set([...store.state[key], `=${name}`])] });
   return {
-    calls: { title: "Callers and callees", run: () => store.set(
-      { view: "calls", function: functionKey(metric, label), zoom: "", callers: "", part: [] }) },
+    calls: {
+      title: "Callers and callees",
+      run: () =>
+        store.set({
+          view: "calls",
+          function: functionKey(metric, label),
+          zoom: "",
+          callers: "",
+          part: [],
+        }),
+    },
     focus: { title: "Keep only its stacks", run: () => narrow("focus") },
     ignore: { title: "Drop its stacks", run: () => narrow("ignore") },
     copy: { title: "Copy name", run: () => copyText(name) },
@@ -117,8 +137,10 @@ export function actionsOn({ store, scene }, { label }) {
  * @param {Viewer} viewer
  * @param {Subject} subject
  */
-const actionButtons = (viewer, subject) => !subject.label ? [] :
-  Object.values(actionsOn(viewer, subject)).map(({ title, run }) => makeButton(title, run));
+const actionButtons = (viewer, subject) =>
+  !subject.label
+    ? []
+    : Object.values(actionsOn(viewer, subject)).map(({ title, run }) => makeButton(title, run));
 
 /**
  * @param {Viewer} viewer
@@ -149,8 +171,8 @@ export function startDetails(viewer) {
   const draw = whenChanged(() => {
     const { subject } = viewer;
     byId("hint").hidden = Boolean(subject);
-    byId("subject").replaceChildren(...subject ? describe(viewer, subject, Infinity) : []);
-    byId("actions").replaceChildren(...subject ? actionButtons(viewer, subject) : []);
+    byId("subject").replaceChildren(...(subject ? describe(viewer, subject, Infinity) : []));
+    byId("actions").replaceChildren(...(subject ? actionButtons(viewer, subject) : []));
   });
   return () => draw(viewer.subject, viewer.scene().weights, viewer.theme);
 }

@@ -21,8 +21,7 @@ export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(
  */
 export function make(tag, className, ...children) {
   const element = document.createElement(tag);
-  if (className)
-    element.className = className;
+  if (className) element.className = className;
   element.append(...children);
   return element;
 }
@@ -65,9 +64,15 @@ export function beginDrawing(canvas, width, height) {
 /** The style sheet's colours, for drawing. */
 export function readTheme() {
   const style = getComputedStyle(document.documentElement);
-  const [page, panel, line, text, faint, accent, faded] =
-    ["page", "panel", "line", "text", "faint", "accent", "faded"].map(
-      (name) => style.getPropertyValue(`--${name}`));
+  const [page, panel, line, text, faint, accent, faded] = [
+    "page",
+    "panel",
+    "line",
+    "text",
+    "faint",
+    "accent",
+    "faded",
+  ].map((name) => style.getPropertyValue(`--${name}`));
   return { dark: style.colorScheme === "dark", page, panel, line, text, faint, accent, faded };
 }
 
@@ -80,21 +85,26 @@ export function readTheme() {
  * @param {(event: PointerEvent) => void} [click] called if it never did
  */
 export function followDrag(press, move, click) {
-  if (press.button)
-    return;
+  if (press.button) return;
   const ending = new AbortController();
   const { signal } = ending;
   let moved = false;
-  addEventListener("pointermove", (event) => {
-    moved ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) > 3;
-    if (moved)
-      move(event);
-  }, { signal });
-  addEventListener("pointerup", (event) => {
-    ending.abort();
-    if (!moved)
-      click?.(event);
-  }, { signal });
+  addEventListener(
+    "pointermove",
+    (event) => {
+      moved ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) > 3;
+      if (moved) move(event);
+    },
+    { signal },
+  );
+  addEventListener(
+    "pointerup",
+    (event) => {
+      ending.abort();
+      if (!moved) click?.(event);
+    },
+    { signal },
+  );
   addEventListener("pointercancel", () => ending.abort(), { signal });
 }
 
@@ -123,7 +133,10 @@ export function wheelMove(event, x, width) {
     const turn = Math.max(Math.min(event.deltaY * unit, 40), -40);
     return { factor: Math.exp(turn / 100), at: x / width };
   }
-  const sideways = event.shiftKey ? event.deltaX || event.deltaY :
-    Math.abs(event.deltaX) > Math.abs(event.deltaY) ? event.deltaX : 0;
-  return sideways ? { shift: sideways * unit / width } : null;
+  const sideways = event.shiftKey
+    ? event.deltaX || event.deltaY
+    : Math.abs(event.deltaX) > Math.abs(event.deltaY)
+      ? event.deltaX
+      : 0;
+  return sideways ? { shift: (sideways * unit) / width } : null;
 }

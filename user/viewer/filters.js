@@ -13,8 +13,11 @@ import { spellDuration, spellMoment, spellShare } from "./words.js";
 
 /** The lightest of more than this are left to the tracks. */
 const OPTION_LIMIT = 500;
-const MENUS = /** @type {const} */ (
-  [["container", "All containers"], ["process", "All processes"], ["thread", "All threads"]]);
+const MENUS = /** @type {const} */ ([
+  ["container", "All containers"],
+  ["process", "All processes"],
+  ["thread", "All threads"],
+]);
 
 /**
  * A facet's values with their shares, the heaviest first, within what the wider filters leave.
@@ -34,18 +37,28 @@ function choicesOf(profile, metric, facet, filters) {
     const facets = facetsOf(profile, lane);
     const { weight } = lane;
     whole += weight;
-    for (const value of new Set([facets[facet], facet === "process" ? facets.program : facets[facet]]))
+    for (const value of new Set([
+      facets[facet],
+      facet === "process" ? facets.program : facets[facet],
+    ]))
       weights.set(value, (weights.get(value) ?? 0) + weight);
     if ((firstProcesses.get(facets.program) ?? facets.process) !== facets.process)
       shared.add(facets.program);
-    if (facets.program !== facets.process)
-      firstProcesses.set(facets.program, facets.process);
+    if (facets.program !== facets.process) firstProcesses.set(facets.program, facets.process);
   }
   // A program's name is a choice of its own only if several processes bear it.
-  return [...weights].filter(([value]) => facet !== "process" || !firstProcesses.has(value) || shared.has(value))
-    .sort((a, b) => b[1] - a[1]).slice(0, OPTION_LIMIT).map(([value, weight]) => new Option(
-      `${shared.has(value) && facet === "process" ? "every " : ""}${value.slice(0, 80)} · ` +
-      spellShare(weight, whole), value));
+  return [...weights]
+    .filter(([value]) => facet !== "process" || !firstProcesses.has(value) || shared.has(value))
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, OPTION_LIMIT)
+    .map(
+      ([value, weight]) =>
+        new Option(
+          `${shared.has(value) && facet === "process" ? "every " : ""}${value.slice(0, 80)} · ` +
+            spellShare(weight, whole),
+          value,
+        ),
+    );
 }
 
 /**
@@ -56,22 +69,31 @@ function choicesOf(profile, metric, facet, filters) {
 function startMenu({ profile, store }, facet, all) {
   const menu = /** @type {HTMLSelectElement} */ (byId(facet));
   const place = FACETS.indexOf(facet);
-  const fill = memo((/** @type {import("./data.js").Metric} */ metric, /** @type {string[][]} */ filters) => {
-    const choices = choicesOf(profile, metric, facet, filters);
-    menu.replaceChildren(new Option(all, ""), ...choices);
-    return choices.length;
-  });
+  const fill = memo(
+    (/** @type {import("./data.js").Metric} */ metric, /** @type {string[][]} */ filters) => {
+      const choices = choicesOf(profile, metric, facet, filters);
+      menu.replaceChildren(new Option(all, ""), ...choices);
+      return choices.length;
+    },
+  );
   menu.addEventListener("change", () => {
-    store.set({ ...Object.fromEntries(FACETS.slice(place).map((each) => [each, []])),
-      [facet]: menu.value ? [menu.value] : [] });
+    store.set({
+      ...Object.fromEntries(FACETS.slice(place).map((each) => [each, []])),
+      [facet]: menu.value ? [menu.value] : [],
+    });
   });
-  const present = !profile.comparison && profile.threads.some((thread) =>
-    facet === "container" ? thread.container : facet === "thread" ? thread.tid : thread.process);
+  const present =
+    !profile.comparison &&
+    profile.threads.some((thread) =>
+      facet === "container" ? thread.container : facet === "thread" ? thread.tid : thread.process,
+    );
   menu.hidden = !present;
   return (/** @type {import("./scene.js").Scene} */ { metric, state }) => {
-    if (!present)
-      return;
-    fill(metric, FACETS.map((each, i) => i < place ? state[each] : []));
+    if (!present) return;
+    fill(
+      metric,
+      FACETS.map((each, i) => (i < place ? state[each] : [])),
+    );
     menu.value = state[facet][0] ?? "";
     menu.classList.toggle("set", state[facet].length > 0);
   };
@@ -92,19 +114,31 @@ function makeChip(text, remove) {
 /** @param {Viewer} viewer */
 function makeChips({ store }) {
   const { state } = store;
-  const chips = /** @type {const} */ ([...FACETS, "focus", "ignore"]).flatMap((key) => state[key].map(
-    (value) => makeChip(key === "focus" || key === "ignore" ?
-      `${key === "focus" ? "with" : "without"} ${value.replace(/^=/, "")}` : value,
-    () => store.set({ [key]: toggled(store.state[key], value) }))));
+  const chips = /** @type {const} */ ([...FACETS, "focus", "ignore"]).flatMap((key) =>
+    state[key].map((value) =>
+      makeChip(
+        key === "focus" || key === "ignore"
+          ? `${key === "focus" ? "with" : "without"} ${value.replace(/^=/, "")}`
+          : value,
+        () => store.set({ [key]: toggled(store.state[key], value) }),
+      ),
+    ),
+  );
   if (state.range.length) {
     const length = state.range[1] - state.range[0];
     const [from, to] = state.range.map((time) => spellMoment(time, length / 100));
-    chips.unshift(makeChip(`${from} to ${to} (${spellDuration(length)})`, () => store.clear(["range"])));
+    chips.unshift(
+      makeChip(`${from} to ${to} (${spellDuration(length)})`, () => store.clear(["range"])),
+    );
   }
-  const fitted = state.window.length && (!state.range.length || `${state.window}` === `${state.range}`);
+  const fitted =
+    state.window.length && (!state.range.length || `${state.window}` === `${state.range}`);
   if (fitted || state.range.length) {
-    chips.push(makeButton(fitted ? "Show all time" : "Zoom tracks", () =>
-      store.set({ window: fitted ? [] : store.state.range })));
+    chips.push(
+      makeButton(fitted ? "Show all time" : "Zoom tracks", () =>
+        store.set({ window: fitted ? [] : store.state.range }),
+      ),
+    );
   }
   return chips;
 }
@@ -120,6 +154,12 @@ export function startFilters(viewer) {
     const scene = viewer.scene();
     const { state } = scene;
     menus.forEach((draw) => draw(scene));
-    drawChips(FACETS.map((facet) => state[facet]), state.focus, state.ignore, state.range, state.window);
+    drawChips(
+      FACETS.map((facet) => state[facet]),
+      state.focus,
+      state.ignore,
+      state.range,
+      state.window,
+    );
   };
 }

@@ -55,14 +55,20 @@ export class Frame {
     if (!this.found) {
       const { names, heaviestFirst, kind } = this.walk;
       this.found = kind === "callees" ? this.findCallees() : this.findCallers();
-      this.found.sort((a, b) => (heaviestFirst && b.total - a.total) ||
-        (names[a.label] < names[b.label] ? -1 : Number(names[a.label] > names[b.label])));
+      this.found.sort(
+        (a, b) =>
+          (heaviestFirst && b.total - a.total) ||
+          (names[a.label] < names[b.label] ? -1 : Number(names[a.label] > names[b.label])),
+      );
     }
     return this.found;
   }
 
   findCallees() {
-    const { stacks: { labels, sizes }, weights } = this.walk;
+    const {
+      stacks: { labels, sizes },
+      weights,
+    } = this.walk;
     /** @type {Map<number, number[]>} */
     const groups = new Map();
     for (let i = 0; i < this.nodes.length; i++) {
@@ -82,16 +88,23 @@ export class Frame {
     const groups = new Map();
     for (let i = 0; i < this.nodes.length; i++) {
       const node = stays ? this.nodes[i] : parents[this.nodes[i]];
-      if (!node)
-        continue;
+      if (!node) continue;
       let group = groups.get(labels[node]);
-      if (!group)
-        groups.set(labels[node], group = { nodes: [], origins: [] });
+      if (!group) groups.set(labels[node], (group = { nodes: [], origins: [] }));
       group.nodes.push(node);
       group.origins.push(this.origins[i]);
     }
-    return Array.from(groups, ([label, { nodes, origins }]) => new Frame(
-      this.walk, this, label, nodes, origins.length === this.origins.length ? this.origins : origins));
+    return Array.from(
+      groups,
+      ([label, { nodes, origins }]) =>
+        new Frame(
+          this.walk,
+          this,
+          label,
+          nodes,
+          origins.length === this.origins.length ? this.origins : origins,
+        ),
+    );
   }
 
   /** From the root's child down to this frame. */
@@ -117,8 +130,7 @@ export const rootFrame = (walk, label, nodes) => new Frame(walk, null, label, no
 export function leafNodes({ self }) {
   const nodes = [];
   for (let node = 0; node < self.length; node++) {
-    if (self[node] > 0)
-      nodes.push(node);
+    if (self[node] > 0) nodes.push(node);
   }
   return nodes;
 }

@@ -33,8 +33,10 @@ export class Graph {
     this.upward = false;
     /** @type {Layout | null} */
     this.layout = null;
-    this.layOut = memo((/** @type {Frame} */ zoomed, /** @type {number[]} */ part,
-      /** @type {number} */ width) => new Layout(zoomed, part, width));
+    this.layOut = memo(
+      (/** @type {Frame} */ zoomed, /** @type {number[]} */ part, /** @type {number} */ width) =>
+        new Layout(zoomed, part, width),
+    );
     this.follow = memo(followPath);
     this.paints = whenChanged(() => new Map());
     this.showZoomed = whenChanged(() => this.scrollToZoomed());
@@ -50,39 +52,47 @@ export class Graph {
     canvas.addEventListener("pointerdown", (press) => {
       const { part } = viewer.store.state;
       const top = this.element.scrollTop;
-      followDrag(press, (event) => {
-        const shift = (press.clientX - event.clientX) / canvas.clientWidth;
-        this.element.scrollTop = top + press.clientY - event.clientY;
-        if (part.length && this.key === "zoom")
-          viewer.store.set({ part: moveSpan(part, PART_BOUNDS, { shift }) }, "pan");
-      }, () => {
-        const frame = this.boxAt(press)?.frame;
-        viewer.subject = frame ? { label: frame.label, frame } : null;
-        if (frame)
-          this.zoomTo(frame);
-        viewer.redraw();
-      });
+      followDrag(
+        press,
+        (event) => {
+          const shift = (press.clientX - event.clientX) / canvas.clientWidth;
+          this.element.scrollTop = top + press.clientY - event.clientY;
+          if (part.length && this.key === "zoom")
+            viewer.store.set({ part: moveSpan(part, PART_BOUNDS, { shift }) }, "pan");
+        },
+        () => {
+          const frame = this.boxAt(press)?.frame;
+          viewer.subject = frame ? { label: frame.label, frame } : null;
+          if (frame) this.zoomTo(frame);
+          viewer.redraw();
+        },
+      );
     });
     canvas.addEventListener("contextmenu", (event) => {
       const frame = this.boxAt(event)?.frame;
-      if (frame?.label)
-        showMenu(viewer, event, { label: frame.label, frame });
+      if (frame?.label) showMenu(viewer, event, { label: frame.label, frame });
     });
-    canvas.addEventListener("wheel", (event) => {
-      const move = wheelMove(event, event.offsetX, canvas.clientWidth);
-      this.point(null);
-      if (move && this.key === "zoom") {
-        event.preventDefault();
-        viewer.store.set({ part: moveSpan(viewer.store.state.part, PART_BOUNDS, move) }, "pan");
-      }
-    }, { passive: false });
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        const move = wheelMove(event, event.offsetX, canvas.clientWidth);
+        this.point(null);
+        if (move && this.key === "zoom") {
+          event.preventDefault();
+          viewer.store.set({ part: moveSpan(viewer.store.state.part, PART_BOUNDS, move) }, "pan");
+        }
+      },
+      { passive: false },
+    );
   }
 
   /** @param {Frame} frame */
   zoomTo(frame) {
     this.point(null);
-    this.viewer.store.set({ [this.key]: spellPath(this.viewer.scene().metric, frame),
-      ...(this.key === "zoom" && { part: [] }) });
+    this.viewer.store.set({
+      [this.key]: spellPath(this.viewer.scene().metric, frame),
+      ...(this.key === "zoom" && { part: [] }),
+    });
   }
 
   /** @param {MouseEvent} event */
@@ -96,11 +106,13 @@ export class Graph {
     const box = event && this.boxAt(event);
     this.outline.hidden = !box;
     this.canvas.style.cursor = box ? "pointer" : "";
-    if (!box)
-      return hideTip();
+    if (!box) return hideTip();
     const { frame, x, width, crowd } = box;
-    showTip(event, ...describe(this.viewer, { label: frame.label, frame }),
-      crowd?.[1] ? make("div", "faint", `and ${crowd.length - 1} more too narrow to draw`) : "");
+    showTip(
+      event,
+      ...describe(this.viewer, { label: frame.label, frame }),
+      crowd?.[1] ? make("div", "faint", `and ${crowd.length - 1} more too narrow to draw`) : "",
+    );
     const place = `${frame.depth * ROW_HEIGHT}px`;
     Object.assign(this.outline.style, {
       left: `${Math.max(x, 0)}px`,
@@ -144,19 +156,23 @@ export class Graph {
     const zoomed = this.follow(scene.metric, root, scene.state[this.key]);
     const layout = this.layOut(zoomed, this.key === "zoom" ? scene.state.part : [], width);
     const { scrolled } = this;
-    if (layout !== this.layout && !this.outline.hidden)
-      this.point(null);
+    if (layout !== this.layout && !this.outline.hidden) this.point(null);
     this.layout = layout;
     this.upward = upward;
-    layout.extend(Math.max(scrolled / ROW_HEIGHT, zoomed.depth) + 2 * height / ROW_HEIGHT);
+    layout.extend(Math.max(scrolled / ROW_HEIGHT, zoomed.depth) + (2 * height) / ROW_HEIGHT);
     const tall = `${Math.max(layout.rows.length * ROW_HEIGHT + 8, height)}px`;
     if (tall !== this.sheet.style.height || upward) {
       this.sheet.style.height = tall;
       this.scrolled = scrolled;
     }
     this.showZoomed(scene.state[this.key], scene.view, scene.label, upward, scene.stacks);
-    const painter = new Painter(this.viewer, beginDrawing(this.canvas, width, height), layout,
-      this.paints(scene.metric, this.viewer.theme), this.fitter);
+    const painter = new Painter(
+      this.viewer,
+      beginDrawing(this.canvas, width, height),
+      layout,
+      this.paints(scene.metric, this.viewer.theme),
+      this.fitter,
+    );
     const offset = this.scrolled;
     const last = Math.min((offset + height) / ROW_HEIGHT, layout.rows.length);
     for (let row = Math.max(Math.floor(offset / ROW_HEIGHT), 0); row < last; row++) {

@@ -34,8 +34,7 @@ export class Layout {
     for (let frame = zoomed.parent; frame; frame = frame.parent)
       this.rows.push([{ frame, x: 0, width }]);
     this.rows.reverse();
-    if (zoomed.total)
-      this.rows.push([{ frame: zoomed, x: -low * whole, width: whole }]);
+    if (zoomed.total) this.rows.push([{ frame: zoomed, x: -low * whole, width: whole }]);
   }
 
   /** @param {number} count the rows that are needed now */
@@ -44,13 +43,11 @@ export class Layout {
       /** @type {Box[]} */
       const row = [];
       for (const box of this.rows[this.rows.length - 1]) {
-        if (!box.crowd)
-          this.placeChildren(box, row);
+        if (!box.crowd) this.placeChildren(box, row);
       }
       this.boxes += row.length;
       this.complete = !row.length;
-      if (row.length)
-        this.rows.push(row);
+      if (row.length) this.rows.push(row);
     }
   }
 
@@ -63,22 +60,19 @@ export class Layout {
     /** @type {Box | null} */
     let run = null;
     const endRun = () => {
-      if (run && run.width >= NARROWEST_CROWD)
-        row.push(run);
+      if (run && run.width >= NARROWEST_CROWD) row.push(run);
       run = null;
     };
     for (const frame of parent.frame.children) {
       const width = frame.total * this.scale;
-      if (x >= this.width)
-        break;
+      if (x >= this.width) break;
       if (x + width > 0 && width >= NARROWEST) {
         endRun();
         row.push({ frame, x, width });
       } else if (x + width > 0) {
         run ??= { frame, x, width: 0, crowd: [] };
         run.crowd?.push(frame);
-        if ((run.width += width) >= 2 * NARROWEST)
-          endRun();
+        if ((run.width += width) >= 2 * NARROWEST) endRun();
       }
       x += width;
     }

@@ -1,4 +1,4 @@
-// Starts the viewer, and redraws its panels once for each animation frame in which anything changed.
+// Starts the viewer, and redraws its panels in each animation frame in which anything changed.
 
 import { startKeys } from "./commands.js";
 import { loadProfile } from "./data.js";
@@ -16,11 +16,11 @@ import { showsTable, startToolbar } from "./toolbar.js";
 
 /** @param {import("./scene.js").Scene} scene */
 function whyEmpty({ whole, total, roots }) {
-  if (!whole)
-    return "This profile is empty. The notes above say why.";
-  if (!total)
-    return "Nothing passes the filters. Esc removes them.";
-  return roots.main.total ? "" : "That function is in none of these stacks. Choose one in the table.";
+  if (!whole) return "This profile is empty. The notes above say why.";
+  if (!total) return "Nothing passes the filters. Esc removes them.";
+  return roots.main.total
+    ? ""
+    : "That function is in none of these stacks. Choose one in the table.";
 }
 
 /**
@@ -41,17 +41,26 @@ function start(profile) {
   const sceneOf = memo(makeScene);
   let pending = false;
   const redraw = () => {
-    if (!pending)
-      requestAnimationFrame(draw);
+    if (!pending) requestAnimationFrame(draw);
     pending = true;
   };
   const store = new Store(redraw);
   /** @type {import("./scene.js").Viewer} */
-  const viewer = { profile, store, redraw, scene: () => sceneOf(profile, store.state),
-    theme: readTheme(), subject: null, pointed: 0 };
+  const viewer = {
+    profile,
+    store,
+    redraw,
+    scene: () => sceneOf(profile, store.state),
+    theme: readTheme(),
+    subject: null,
+    pointed: 0,
+  };
   const timeline = new Timeline(viewer);
-  const panels = { main: new Graph(viewer, byId("graph"), "zoom"),
-    callers: new Graph(viewer, byId("callers"), "callers"), table: new Table(viewer) };
+  const panels = {
+    main: new Graph(viewer, byId("graph"), "zoom"),
+    callers: new Graph(viewer, byId("callers"), "callers"),
+    table: new Table(viewer),
+  };
   const bars = [startToolbar(viewer), startFilters(viewer), startDetails(viewer)];
   const themeOf = memo((/** @type {boolean} */ dark) => {
     document.documentElement.className = dark ? "dark" : "";
@@ -73,25 +82,23 @@ function start(profile) {
     byId("graphs").classList.toggle("calls", Boolean(roots.callers));
     timeline.draw(scene);
     panels.main.draw(scene, roots.main, state.flame && !roots.callers);
-    if (roots.callers)
-      panels.callers.draw(scene, roots.callers, true);
-    if (showsTable(state))
-      panels.table.draw(scene);
+    if (roots.callers) panels.callers.draw(scene, roots.callers, true);
+    if (showsTable(state)) panels.table.draw(scene);
   }
 
   drawHeader(profile);
   startKeys(viewer, panels);
   prefersDark.addEventListener("change", redraw);
   const observer = new ResizeObserver(redraw);
-  for (const id of ["graph", "tracks", "lines"])
-    observer.observe(byId(id));
+  for (const id of ["graph", "tracks", "lines"]) observer.observe(byId(id));
   document.body.classList.remove("loading");
   draw();
   performance.mark("drawn");
 }
 
 loadProfile().then(start, (error) => {
-  byId("message").textContent = "DecompressionStream" in window ?
-    `This file is damaged or cut short (${error}). Write it again with stackfuse report.` :
-    "This browser is too old: it needs Chrome 104, Firefox 113, Safari 16.4 or later.";
+  byId("message").textContent =
+    "DecompressionStream" in window
+      ? `This file is damaged or cut short (${error}). Write it again with stackfuse report.`
+      : "This browser is too old: it needs Chrome 104, Firefox 113, Safari 16.4 or later.";
 });

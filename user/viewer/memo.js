@@ -11,11 +11,14 @@ export function memo(compute) {
   /** @type {{values: Arguments, result: Result} | undefined} */
   let last;
   /** @type {(a: unknown, b: unknown) => boolean} */
-  const same = (a, b) => a === b || (Array.isArray(a) && Array.isArray(b) &&
-    a.length === b.length && a.every((item, i) => same(item, b[i])));
+  const same = (a, b) =>
+    a === b ||
+    (Array.isArray(a) &&
+      Array.isArray(b) &&
+      a.length === b.length &&
+      a.every((item, i) => same(item, b[i])));
   return (...values) => {
-    if (!last || !same(last.values, values))
-      last = { values, result: compute(...values) };
+    if (!last || !same(last.values, values)) last = { values, result: compute(...values) };
     return last.result;
   };
 }

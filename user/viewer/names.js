@@ -22,19 +22,19 @@ function foldScopes(name, depth) {
   for (const token of name.match(TOKEN) ?? []) {
     const closes = token === ")" && parentheses > 0;
     parentheses += Number(token === "(") - Number(closes);
-    if (parentheses || closes)
-      continue;
+    if (parentheses || closes) continue;
     level -= Number(token === ">" && level > 0);
     const folds = token === "<" && level === depth;
-    if (token === "::" && !level)
-      scopes.push("");
-    else if (level <= depth)
-      scopes[scopes.length - 1] += folds ? "<…" : token;
+    if (token === "::" && !level) scopes.push("");
+    else if (level <= depth) scopes[scopes.length - 1] += folds ? "<…" : token;
     level += Number(token === "<");
   }
-  return scopes.map((scope) => scope
-    .replace(/(?:\{lambda#\d+\}(?:::operator\(\)(?: const)?)?(?:::)?)+/g, "λ")
-    .replace(/\b\w+::(?!λ)/g, "").replace(/ (?=>)| const$/g, ""));
+  return scopes.map((scope) =>
+    scope
+      .replace(/(?:\{lambda#\d+\}(?:::operator\(\)(?: const)?)?(?:::)?)+/g, "λ")
+      .replace(/\b\w+::(?!λ)/g, "")
+      .replace(/ (?=>)| const$/g, ""),
+  );
 }
 
 /** @param {string} name */
@@ -44,12 +44,16 @@ function shortenCompiled(name) {
   const [detailed, flat] = [foldScopes(bare, 1), foldScopes(bare, 0)];
   const last = flat.length - 1;
   // A scope that opens with a bracket is Rust's <Type as Trait>.
-  const scopes = flat.map((scope, i) => i === last || scope.startsWith("<") ? detailed[i] : scope);
+  const scopes = flat.map((scope, i) =>
+    i === last || scope.startsWith("<") ? detailed[i] : scope,
+  );
   let own = last;
-  while (own > 0 && NAMELESS.test(flat[own]))
-    own--;
-  const from = (/** @type {number} */ first) => scopes.slice(Math.max(first, 0)).join("::")
-    .replace(/(?:::λ(?:::operator\(\))?)+/g, "::λ");
+  while (own > 0 && NAMELESS.test(flat[own])) own--;
+  const from = (/** @type {number} */ first) =>
+    scopes
+      .slice(Math.max(first, 0))
+      .join("::")
+      .replace(/(?:::λ(?:::operator\(\))?)+/g, "::λ");
   return [plain, detailed.join("::"), from(0), from(own - 1), from(own)];
 }
 
@@ -61,14 +65,11 @@ function shortenCompiled(name) {
 export function spellings(name, kind) {
   const start = name.slice(0, SHORTENED_LIMIT);
   let shorter = [start.replace(/^[\w.-]+\/(?:[\w.-]+\/)*(?=[\w-]+\.)/, "")];
-  if (kind === "python")
-    shorter = start.startsWith("<") ? [] : [start.replace(/ \([^()]*\)$/, "")];
-  else if (kind !== "process" && /::|\w[<(]/.test(start))
-    shorter = shortenCompiled(start);
+  if (kind === "python") shorter = start.startsWith("<") ? [] : [start.replace(/ \([^()]*\)$/, "")];
+  else if (kind !== "process" && /::|\w[<(]/.test(start)) shorter = shortenCompiled(start);
   const found = [start];
   for (const each of shorter) {
-    if (each && each.length < found[found.length - 1].length)
-      found.push(each);
+    if (each && each.length < found[found.length - 1].length) found.push(each);
   }
   return found;
 }
@@ -77,7 +78,8 @@ export function spellings(name, kind) {
 export class Fitter {
   constructor() {
     this.context = /** @type {CanvasRenderingContext2D} */ (
-      document.createElement("canvas").getContext("2d"));
+      document.createElement("canvas").getContext("2d")
+    );
     setFont(this.context);
     /** @type {Map<string, number>} */
     this.letters = new Map();
@@ -95,10 +97,9 @@ export class Fitter {
     for (const letter of text) {
       let width = this.letters.get(letter);
       if (width === undefined)
-        this.letters.set(letter, width = this.context.measureText(letter).width);
+        this.letters.set(letter, (width = this.context.measureText(letter).width));
       // Letters of no width must not make a name endless.
-      if ((room -= Math.max(width, 1)) < 0)
-        break;
+      if ((room -= Math.max(width, 1)) < 0) break;
       length += letter.length;
     }
     return length;
@@ -109,8 +110,7 @@ export class Fitter {
    * @param {number} room
    */
   cut(text, room) {
-    if (this.fitting(text, room) === text.length)
-      return text;
+    if (this.fitting(text, room) === text.length) return text;
     const length = this.fitting(text, room - 10);
     return length > 1 ? `${text.slice(0, length)}…` : "";
   }
@@ -121,13 +121,13 @@ export class Fitter {
    * @param {number} room
    */
   fit(name, kind, room) {
-    if (name.length < 100 && this.fitting(name, room) === name.length)
-      return name;
+    if (name.length < 100 && this.fitting(name, room) === name.length) return name;
     let choices = this.known.get(name);
-    if (!choices)
-      this.known.set(name, choices = spellings(name, kind));
-    return choices.find((each) => this.fitting(each, room) === each.length) ??
-      this.cut(choices[choices.length - 1], room);
+    if (!choices) this.known.set(name, (choices = spellings(name, kind)));
+    return (
+      choices.find((each) => this.fitting(each, room) === each.length) ??
+      this.cut(choices[choices.length - 1], room)
+    );
   }
 }
 
@@ -137,7 +137,6 @@ export class Fitter {
  */
 export function hashText(text) {
   let hash = 0x811c9dc5;
-  for (let i = 0; i < text.length; i++)
-    hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
   return hash >>> 0;
 }

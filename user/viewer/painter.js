@@ -17,19 +17,15 @@ export const ROW_HEIGHT = 19;
  * @param {NonNullable<Scene["search"]>} search
  */
 function holdsMatch({ walk, nodes, label }, search) {
-  if (search.marked[label] || walk.kind !== "callees")
-    return Boolean(search.marked[label]);
+  if (search.marked[label] || walk.kind !== "callees") return Boolean(search.marked[label]);
   for (let i = 0; i < nodes.length; i++) {
     let low = 0;
     for (let high = search.nodes.length; low < high;) {
       const middle = (low + high) >>> 1;
-      if (search.nodes[middle] < nodes[i])
-        low = middle + 1;
-      else
-        high = middle;
+      if (search.nodes[middle] < nodes[i]) low = middle + 1;
+      else high = middle;
     }
-    if (search.nodes[low] < nodes[i] + walk.stacks.sizes[nodes[i]])
-      return true;
+    if (search.nodes[low] < nodes[i] + walk.stacks.sizes[nodes[i]]) return true;
   }
   return false;
 }
@@ -56,8 +52,7 @@ export class Painter {
 
   /** @param {string} fill */
   use(fill) {
-    if (fill !== this.fill)
-      this.context.fillStyle = this.fill = fill;
+    if (fill !== this.fill) this.context.fillStyle = this.fill = fill;
   }
 
   /**
@@ -76,7 +71,10 @@ export class Painter {
       return paintOfChange(changeOf(sides, frame, comparedWeight(this.viewer)), theme.dark);
     let paint = this.paints.get(label);
     if (!paint)
-      this.paints.set(label, paint = paintOf(metric.kinds[label], metric.names[label], theme.dark));
+      this.paints.set(
+        label,
+        (paint = paintOf(metric.kinds[label], metric.names[label], theme.dark)),
+      );
     return paint;
   }
 
@@ -85,14 +83,22 @@ export class Painter {
    * @param {number} y
    */
   draw(box, y) {
-    const { context, layout, ratio, scene: { metric }, viewer: { theme, subject, pointed } } = this;
+    const {
+      context,
+      layout,
+      ratio,
+      scene: { metric },
+      viewer: { theme, subject, pointed },
+    } = this;
     const { frame, crowd } = box;
     const x = Math.round(Math.max(box.x, 0) * ratio) / ratio;
     const whole = Math.round(Math.min(box.x + box.width, layout.width) * ratio) / ratio - x;
     const width = whole > 3 && !crowd ? whole - 1 : Math.max(whole, 1 / ratio);
     // The callers of the zoomed frame are not to scale, so they stand back.
-    const paint = frame.depth < layout.zoomed.depth && !this.scene.search ?
-      { fill: theme.faded, ink: theme.text } : this.paintOf(box);
+    const paint =
+      frame.depth < layout.zoomed.depth && !this.scene.search
+        ? { fill: theme.faded, ink: theme.text }
+        : this.paintOf(box);
     this.use(paint.fill);
     context.fillRect(x, y, width, ROW_HEIGHT - 1);
     if (width > 22) {

@@ -38,7 +38,8 @@ const steps = {
   matches: memo(markMatches),
   matchedNodes: memo(outermostNodes),
   whole: memo((/** @type {Metric} */ metric) =>
-    metric.lanes.reduce((sum, lane) => sum + lane.weight, 0)),
+    metric.lanes.reduce((sum, lane) => sum + lane.weight, 0),
+  ),
   label: memo((/** @type {Metric} */ metric, /** @type {string} */ key) => {
     const [kind, name] = [key.slice(0, key.indexOf(":")), key.slice(key.indexOf(":") + 1)];
     return metric.names.findIndex((each, i) => each === name && metric.kinds[i] === kind);
@@ -66,8 +67,10 @@ function makeRoots({ names }, stacks, weights, view, label, heaviestFirst) {
   const marked = new Uint8Array(names.length);
   marked[label] = Number(label > 0);
   const nodes = outermostNodes(stacks, weights, marked);
-  return { main: rootFrame({ ...walk, kind: "callees" }, label, nodes),
-    callers: rootFrame({ ...walk, kind: "callers" }, label, nodes) };
+  return {
+    main: rootFrame({ ...walk, kind: "callees" }, label, nodes),
+    callers: rootFrame({ ...walk, kind: "callers" }, label, nodes),
+  };
 }
 
 /**
@@ -86,7 +89,7 @@ const hashes = new WeakMap();
 function hashOf(metric, label) {
   const known = hashes.get(metric) ?? new Array(metric.names.length);
   hashes.set(metric, known);
-  return known[label] ??= hashText(functionKey(metric, label)).toString(36);
+  return (known[label] ??= hashText(functionKey(metric, label)).toString(36));
 }
 
 /**
@@ -105,8 +108,7 @@ export const spellPath = (metric, frame) =>
 export function followPath(metric, frame, path) {
   for (const hash of path ? path.split(".") : []) {
     const child = frame.children.find(({ label }) => hashOf(metric, label) === hash);
-    if (!child)
-      break;
+    if (!child) break;
     frame = child;
   }
   return frame;
@@ -119,8 +121,7 @@ export function followPath(metric, frame, path) {
 function hottestLabel(metric, { self }) {
   let best = 0;
   for (let label = 1; label < self.length; label++) {
-    if (metric.kinds[label] !== "process" && self[label] > (best && self[best]))
-      best = label;
+    if (metric.kinds[label] !== "process" && self[label] > (best && self[best])) best = label;
   }
   return best;
 }
@@ -132,23 +133,43 @@ function hottestLabel(metric, { self }) {
 export function makeScene(profile, state) {
   const named = (/** @type {string} */ name) => profile.metrics.find((each) => each.name === name);
   const metric = named(state.metric) ?? named(profile.metric) ?? profile.metrics[0];
-  const view = ["down", "leaf", "calls"].includes(state.view) ? state.view :
-    profile.reverse ? "leaf" : "down";
+  const view = ["down", "leaf", "calls"].includes(state.view)
+    ? state.view
+    : profile.reverse
+      ? "leaf"
+      : "down";
   const spliced = steps.spliced(metric, state.hide);
   const { stacks } = spliced;
-  const lanes = profile.comparison ? [] :
-    steps.lanes(profile, metric, FACETS.map((facet) => state[facet]));
+  const lanes = profile.comparison
+    ? []
+    : steps.lanes(
+        profile,
+        metric,
+        FACETS.map((facet) => state[facet]),
+      );
   const passes = steps.passes(metric, state.focus, state.ignore, state.case);
-  const sides = profile.comparison &&
-    steps.sides(profile.comparison, metric, state.absolute, passes, spliced);
+  const sides =
+    profile.comparison && steps.sides(profile.comparison, metric, state.absolute, passes, spliced);
   const weights = sides?.widths ?? steps.weights(metric, lanes, state.range, passes, spliced);
   const functions = () => steps.functions(stacks, weights, metric.names.length);
-  const label = view !== "calls" ? 0 : state.function ?
-    Math.max(steps.label(metric, state.function), 0) : hottestLabel(metric, functions());
+  const label =
+    view !== "calls"
+      ? 0
+      : state.function
+        ? Math.max(steps.label(metric, state.function), 0)
+        : hottestLabel(metric, functions());
   const matches = state.search ? steps.matches(metric, state.search, state.case) : null;
   const nodes = matches && steps.matchedNodes(stacks, weights, matches.marked);
   return {
-    state, metric, view, label, stacks, weights, sides, passes, functions,
+    state,
+    metric,
+    view,
+    label,
+    stacks,
+    weights,
+    sides,
+    passes,
+    functions,
     whole: steps.whole(metric),
     total: weights.total[0],
     roots: steps.roots(metric, stacks, weights, view, label, state.heavy),

@@ -34,6 +34,7 @@ export function markMatches({ names }, text, matchCase) {
  */
 export function markFilter(metric, text, matchCase) {
   const name = text.slice(1);
-  return text.startsWith("=") ? Uint8Array.from(metric.names, (each) => Number(each === name)) :
-    markMatches(metric, text, matchCase).marked;
+  return text.startsWith("=")
+    ? Uint8Array.from(metric.names, (each) => Number(each === name))
+    : markMatches(metric, text, matchCase).marked;
 }

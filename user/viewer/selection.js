@@ -22,7 +22,8 @@ export const FACETS = ["container", "process", "thread", "stream"];
  */
 export function facetsOf(profile, lane) {
   const thread = profile.threads[lane.thread];
-  const place = (thread.rank ? `, rank ${thread.rank}` : "") + (thread.host ? `, ${thread.host}` : "");
+  const place =
+    (thread.rank ? `, rank ${thread.rank}` : "") + (thread.host ? `, ${thread.host}` : "");
   const program = thread.process || "[unnamed]";
   return {
     container: thread.container ?? "[no container]",
@@ -40,31 +41,52 @@ export function facetsOf(profile, lane) {
  * @param {string[][]} filters in the order of FACETS
  */
 export function passingLanes(profile, metric, filters) {
-  if (filters.every((values) => !values.length))
-    return metric.lanes;
+  if (filters.every((values) => !values.length)) return metric.lanes;
   return metric.lanes.filter((lane) => {
     const facets = facetsOf(profile, lane);
-    return FACETS.every((facet, i) => !filters[i].length || !facets[facet] ||
-      filters[i].includes(facets[facet]) || (facet === "process" && filters[i].includes(facets.program)));
+    return FACETS.every(
+      (facet, i) =>
+        !filters[i].length ||
+        !facets[facet] ||
+        filters[i].includes(facets[facet]) ||
+        (facet === "process" && filters[i].includes(facets.program)),
+    );
   });
 }
 
 /**
- * The weight that ends at each node. An event is in a range if it starts there.
+ * The range of a lane's events that may overlap a span of time.
+ * @param {Metric} metric
+ * @param {Lane} lane
+ * @param {number} from
+ * @param {number} to
+ */
+export const eventsAround = (metric, lane, from, to) =>
+  [from - lane.heaviest * metric.weightNs, to].map((time) => firstEventFrom(metric, lane, time));
+
+/**
+ * The weight that ends at each node. Of a duration, only the part within the range counts.
  * @param {Metric} metric
  * @param {Lane[]} lanes
  * @param {number[]} range or empty for all time
  */
 function weighEvents(metric, lanes, range) {
-  const { nodes, weights } = metric;
+  const { times, nodes, weights } = metric;
+  const [from, to] = range;
   const self = new Float64Array(metric.stacks.labels.length);
-  for (const lane of lanes) {
-    if (range.length && !lane.timed)
+  for (const lane of range.length ? lanes.filter(({ timed }) => timed) : lanes) {
+    if (range.length && metric.unit === "nanoseconds") {
+      for (let [i, end] = eventsAround(metric, lane, from, to); i < end; i++)
+        self[nodes[i]] += Math.max(
+          Math.min(times[i] + weights[i], to) - Math.max(times[i], from),
+          0,
+        );
       continue;
-    const [start, end] = range.length ? range.map((time) => firstEventFrom(metric, lane, time)) :
-      [lane.start, lane.start + lane.count];
-    for (let i = start; i < end; i++)
-      self[nodes[i]] += weights[i];
+    }
+    const [start, end] = range.length
+      ? range.map((time) => firstEventFrom(metric, lane, time))
+      : [lane.start, lane.start + lane.count];
+    for (let i = start; i < end; i++) self[nodes[i]] += weights[i];
   }
   return self;
 }
@@ -77,14 +99,12 @@ function weighEvents(metric, lanes, range) {
  * @param {boolean} matchCase
  */
 export function passingStacks(metric, focus, ignore, matchCase) {
-  if (!focus.length && !ignore.length)
-    return null;
+  if (!focus.length && !ignore.length) return null;
   const passes = new Uint8Array(metric.stacks.labels.length).fill(1);
   [...focus, ...ignore].forEach((text, i) => {
     const through = stacksThrough(metric.stacks, markFilter(metric, text, matchCase));
     const unwanted = Number(i >= focus.length);
-    for (let node = 0; node < passes.length; node++)
-      passes[node] &= through[node] ^ unwanted;
+    for (let node = 0; node < passes.length; node++) passes[node] &= through[node] ^ unwanted;
   });
   return passes;
 }
@@ -96,9 +116,11 @@ export function passingStacks(metric, focus, ignore, matchCase) {
  * @returns {Spliced}
  */
 export function spliceKinds({ stacks, kinds }, hidden) {
-  if (!hidden.length)
-    return { stacks, places: null };
-  return spliceStacks(stacks, Uint8Array.from(kinds, (kind) => Number(hidden.includes(kind))));
+  if (!hidden.length) return { stacks, places: null };
+  return spliceStacks(
+    stacks,
+    Uint8Array.from(kinds, (kind) => Number(hidden.includes(kind))),
+  );
 }
 
 /**
@@ -111,8 +133,7 @@ export function spliceKinds({ stacks, kinds }, hidden) {
  */
 export function weighStacks(metric, lanes, range, passes, { stacks, places }) {
   const all = weighEvents(metric, lanes, range);
-  if (!passes && !places)
-    return addUp(stacks, all);
+  if (!passes && !places) return addUp(stacks, all);
   const self = new Float64Array(stacks.labels.length);
   for (let node = 0; node < all.length; node++)
     self[places ? places[node] : node] += !passes || passes[node] ? all[node] : 0;

@@ -18,8 +18,7 @@
  */
 export function makeStacks(labels, parents) {
   const sizes = new Int32Array(labels.length).fill(1);
-  for (let node = labels.length - 1; node > 0; node--)
-    sizes[parents[node]] += sizes[node];
+  for (let node = labels.length - 1; node > 0; node--) sizes[parents[node]] += sizes[node];
   return { labels, parents, sizes };
 }
 
@@ -54,8 +53,7 @@ export function stacksThrough({ labels, sizes }, marked) {
   const through = new Uint8Array(labels.length);
   for (let node = 1; node < labels.length; node++) {
     if (marked[labels[node]]) {
-      for (const end = node + sizes[node]; node < end; node++)
-        through[node] = 1;
+      for (const end = node + sizes[node]; node < end; node++) through[node] = 1;
       node--;
     }
   }
@@ -69,8 +67,7 @@ export function stacksThrough({ labels, sizes }, marked) {
  */
 export function addUp({ parents }, self) {
   const total = self.slice();
-  for (let node = parents.length - 1; node > 0; node--)
-    total[parents[node]] += total[node];
+  for (let node = parents.length - 1; node > 0; node--) total[parents[node]] += total[node];
   return { self, total };
 }
 
@@ -85,8 +82,7 @@ export function outermostNodes({ labels, sizes }, { total }, marked) {
   let count = 0;
   for (let node = 1; node < labels.length; node++) {
     if (marked[labels[node]]) {
-      if (total[node] > 0)
-        found[count++] = node;
+      if (total[node] > 0) found[count++] = node;
       node += sizes[node] - 1;
     }
   }
@@ -120,7 +116,6 @@ export function sumByLabel({ labels, sizes }, weights, labelCount) {
  */
 export function sumOver(nodes, values) {
   let sum = 0;
-  for (let i = 0; i < nodes.length; i++)
-    sum += values[nodes[i]];
+  for (let i = 0; i < nodes.length; i++) sum += values[nodes[i]];
   return sum;
 }

@@ -1,4 +1,4 @@
-// What the reader has chosen to see. It lives in the address, so a link restores it and Back undoes.
+// What the reader has chosen to see. It lives in the address, for links and for Back.
 
 const BLANK = {
   metric: "",
@@ -59,34 +59,37 @@ export const RESETS = /** @type {(keyof State)[][]} */ ([
 ]);
 
 /** @param {unknown} value */
-const isBlank = (value) => Array.isArray(value) ? !value.length : !value;
+const isBlank = (value) => (Array.isArray(value) ? !value.length : !value);
 
 /** @param {string} fragment */
 function parseState(fragment) {
   const query = new URLSearchParams(fragment.slice(1));
-  return /** @type {State} */ (Object.fromEntries(Object.entries(BLANK).map(([key, blank]) => {
-    if (SPANS.includes(key)) {
-      const span = (query.get(key) ?? "").split("_").map(Number);
-      const valid = span.length === 2 && span[0] >= 0 && span[0] < span[1] &&
-        span[1] <= (key === "part" ? 1 : 2 ** 64);
-      return [key, valid ? span : blank];
-    }
-    if (Array.isArray(blank))
-      return [key, query.getAll(key)];
-    return [key, typeof blank === "boolean" ? query.has(key) : query.get(key) ?? ""];
-  })));
+  return /** @type {State} */ (
+    Object.fromEntries(
+      Object.entries(BLANK).map(([key, blank]) => {
+        if (SPANS.includes(key)) {
+          const span = (query.get(key) ?? "").split("_").map(Number);
+          const valid =
+            span.length === 2 &&
+            span[0] >= 0 &&
+            span[0] < span[1] &&
+            span[1] <= (key === "part" ? 1 : 2 ** 64);
+          return [key, valid ? span : blank];
+        }
+        if (Array.isArray(blank)) return [key, query.getAll(key)];
+        return [key, typeof blank === "boolean" ? query.has(key) : (query.get(key) ?? "")];
+      }),
+    )
+  );
 }
 
 /** @param {State} state */
 function spellState(state) {
   const query = new URLSearchParams();
   for (const [key, value] of Object.entries(state).filter(([, each]) => !isBlank(each))) {
-    if (!Array.isArray(value))
-      query.set(key, value === true ? "1" : String(value));
-    else if (SPANS.includes(key))
-      query.set(key, value.join("_"));
-    else
-      value.forEach((each) => query.append(key, String(each)));
+    if (!Array.isArray(value)) query.set(key, value === true ? "1" : String(value));
+    else if (SPANS.includes(key)) query.set(key, value.join("_"));
+    else value.forEach((each) => query.append(key, String(each)));
   }
   return `#${query}`;
 }
@@ -110,19 +113,16 @@ export class Store {
 
   /**
    * @param {Partial<State>} changes
-   * @param {string} gesture A run of changes by one gesture, such as typing, is one step of history.
+   * @param {string} gesture Changes in a row by one gesture, such as typing, are one step back.
    */
   set(changes, gesture = "") {
     const continues = gesture && gesture === this.gesture;
-    if (!continues && this.timer)
-      this.write("replaceState");
+    if (!continues && this.timer) this.write("replaceState");
     this.state = { ...this.state, ...changes };
     this.gesture = gesture;
     // Browsers refuse frequent changes of the address.
-    if (continues)
-      this.timer ||= setTimeout(() => this.write("replaceState"), 350);
-    else
-      this.write("pushState");
+    if (continues) this.timer ||= setTimeout(() => this.write("replaceState"), 350);
+    else this.write("pushState");
     this.changed();
   }
 
@@ -132,8 +132,7 @@ export class Store {
     this.timer = 0;
     const fragment = spellState(this.state);
     try {
-      if (fragment !== (location.hash || "#"))
-        history[method](null, "", fragment);
+      if (fragment !== (location.hash || "#")) history[method](null, "", fragment);
     } catch {
       // A sandboxed frame has no address to keep; the page works without one.
     }

@@ -28,13 +28,22 @@ const LINE_LIMIT = 500000;
  * @returns {Column[]}
  */
 function weightColumns(metric, functions) {
-  return /** @type {const} */ ([["self", "Self"], ["total", "Total"]]).map(([key, title]) => ({
-    key, title, values: functions[key],
+  return /** @type {const} */ ([
+    ["self", "Self"],
+    ["total", "Total"],
+  ]).map(([key, title]) => ({
+    key,
+    title,
+    values: functions[key],
     cell(label) {
       const value = functions[key][label];
-      const cell = make("span", "figure", make("span", "faint", value ? spellAmount(value, metric) : ""),
-        make("span", "", value ? spellShare(value, functions.total[0]) : "–"));
-      cell.style.setProperty("--share", `${100 * value / functions.total[0]}%`);
+      const cell = make(
+        "span",
+        "figure",
+        make("span", "faint", value ? spellAmount(value, metric) : ""),
+        make("span", "", value ? spellShare(value, functions.total[0]) : "–"),
+      );
+      cell.style.setProperty("--share", `${(100 * value) / functions.total[0]}%`);
       return cell;
     },
   }));
@@ -49,20 +58,31 @@ function weightColumns(metric, functions) {
 function changeColumns(metric, sides, weight) {
   const [before, after] = [sides.functions.before[weight], sides.functions.after[weight]];
   /** @type {(key: string, title: string, values: Float64Array) => Column} */
-  const side = (key, title, values) => ({ key, title, values,
-    cell: (label) => make("span", "figure", spellSide(sides, metric, values[label])) });
+  const side = (key, title, values) => ({
+    key,
+    title,
+    values,
+    cell: (label) => make("span", "figure", spellSide(sides, metric, values[label])),
+  });
   const isNoise = (/** @type {number} */ label) => standsOut(sides, { label }, weight) === false;
   // What stands out comes first.
   const lead = sides.widths.total[0];
-  return [{
-    key: "change", title: "Change",
-    values: after.map((value, label) => Math.abs(value - before[label]) + (isNoise(label) ? 0 : lead)),
-    cell(label) {
-      const [old, now] = [before[label], after[label]];
-      const look = isNoise(label) || now === old ? "noise" : now > old ? "more" : "less";
-      return make("span", `figure ${look}`, spellChange(old, now));
+  return [
+    {
+      key: "change",
+      title: "Change",
+      values: after.map(
+        (value, label) => Math.abs(value - before[label]) + (isNoise(label) ? 0 : lead),
+      ),
+      cell(label) {
+        const [old, now] = [before[label], after[label]];
+        const look = isNoise(label) || now === old ? "noise" : now > old ? "more" : "less";
+        return make("span", `figure ${look}`, spellChange(old, now));
+      },
     },
-  }, side("before", "Before", before), side("after", "After", after)];
+    side("before", "Before", before),
+    side("after", "After", after),
+  ];
 }
 
 /**
@@ -74,12 +94,14 @@ function changeColumns(metric, sides, weight) {
 function sortLabels({ names, kinds }, { total }, values, turned) {
   const labels = [];
   for (let label = 1; label < names.length; label++) {
-    if (total[label] > 0 && kinds[label] !== "process")
-      labels.push(label);
+    if (total[label] > 0 && kinds[label] !== "process") labels.push(label);
   }
   const { compare } = new Intl.Collator("en");
-  labels.sort(values ? (a, b) => values[b] - values[a] || total[b] - total[a] :
-    (a, b) => compare(names[a], names[b]));
+  labels.sort(
+    values
+      ? (a, b) => values[b] - values[a] || total[b] - total[a]
+      : (a, b) => compare(names[a], names[b]),
+  );
   return Int32Array.from(turned ? labels.reverse() : labels);
 }
 
@@ -96,7 +118,8 @@ export class Table {
     this.changeColumns = memo(changeColumns);
     this.sort = memo(sortLabels);
     this.narrow = memo((/** @type {Int32Array} */ labels, /** @type {Uint8Array=} */ marked) =>
-      marked ? labels.filter((label) => marked[label]) : labels);
+      marked ? labels.filter((label) => marked[label]) : labels,
+    );
     this.drawHead = memo(this.drawHead.bind(this));
     this.drawLines = memo(this.drawLines.bind(this));
     this.element.append(this.sheet);
@@ -114,25 +137,23 @@ export class Table {
     /** @param {PointerEvent} event */
     const point = (event) => {
       const label = event.type === "pointerleave" ? 0 : this.labelAt(event);
-      if (label)
-        showTip(event, ...describe(viewer, { label }));
-      else
-        hideTip();
-      if (label !== viewer.pointed)
-        viewer.redraw();
+      if (label) showTip(event, ...describe(viewer, { label }));
+      else hideTip();
+      if (label !== viewer.pointed) viewer.redraw();
       viewer.pointed = label;
     };
     this.element.addEventListener("scroll", viewer.redraw);
     sheet.addEventListener("pointermove", point);
     sheet.addEventListener("pointerleave", point);
     sheet.addEventListener("click", (event) => this.choose(this.labelAt(event)));
-    sheet.addEventListener("contextmenu", (event) => showMenu(viewer, event, { label: this.labelAt(event) }));
+    sheet.addEventListener("contextmenu", (event) =>
+      showMenu(viewer, event, { label: this.labelAt(event) }),
+    );
   }
 
   /** @param {number} label */
   choose(label) {
-    if (!label)
-      return;
+    if (!label) return;
     this.viewer.subject = { label };
     actionsOn(this.viewer, { label }).calls.run();
   }
@@ -145,25 +166,40 @@ export class Table {
     const line = Math.max(this.labels.indexOf(this.viewer.scene().label) + step, 0);
     const { element } = this;
     this.choose(this.labels[line]);
-    element.scrollTop = Math.min(line * LINE_HEIGHT,
-      Math.max(element.scrollTop, (line + 1) * LINE_HEIGHT - element.clientHeight));
+    element.scrollTop = Math.min(
+      line * LINE_HEIGHT,
+      Math.max(element.scrollTop, (line + 1) * LINE_HEIGHT - element.clientHeight),
+    );
   }
 
   /** @param {Scene} scene */
   draw(scene) {
     const { metric, sides, state } = scene;
     const functions = scene.functions();
-    const columns = sides ? this.changeColumns(metric, sides, comparedWeight(this.viewer)) :
-      this.weightColumns(metric, functions);
+    const columns = sides
+      ? this.changeColumns(metric, sides, comparedWeight(this.viewer))
+      : this.weightColumns(metric, functions);
     const turned = state.sort.startsWith("-");
     const asked = state.sort.slice(Number(turned));
-    const column = asked === "name" ? undefined : columns.find(({ key }) => key === asked) ?? columns[0];
-    this.labels = this.narrow(this.sort(metric, functions, column?.values, turned), scene.search?.marked);
+    const column =
+      asked === "name" ? undefined : (columns.find(({ key }) => key === asked) ?? columns[0]);
+    this.labels = this.narrow(
+      this.sort(metric, functions, column?.values, turned),
+      scene.search?.marked,
+    );
     this.sheet.style.height = `${Math.min(this.labels.length, LINE_LIMIT) * LINE_HEIGHT}px`;
     this.drawHead(columns, column?.key ?? "name", turned, this.labels.length);
     const { scrollTop, clientHeight, clientWidth } = this.element;
-    this.drawLines(metric, columns, this.labels, Math.max(Math.floor(scrollTop / LINE_HEIGHT), 0),
-      Math.ceil(clientHeight / LINE_HEIGHT) + 1, clientWidth, scene.label, this.viewer.theme.dark);
+    this.drawLines(
+      metric,
+      columns,
+      this.labels,
+      Math.max(Math.floor(scrollTop / LINE_HEIGHT), 0),
+      Math.ceil(clientHeight / LINE_HEIGHT) + 1,
+      clientWidth,
+      scene.label,
+      this.viewer.theme.dark,
+    );
   }
 
   /**
@@ -174,14 +210,16 @@ export class Table {
    */
   drawHead(columns, sorted, turned, count) {
     const name = { key: "name", title: `${spellCount(count)} function${count === 1 ? "" : "s"}` };
-    byId("columns").replaceChildren(...[...columns, name].map(({ key, title }) => {
-      const button = makeButton(title, () =>
-        this.viewer.store.set({ sort: key === sorted && !turned ? `-${key}` : key }));
-      button.className = key === "name" ? "function" : "figure";
-      if (key === sorted)
-        button.dataset.order = turned === (key === "name") ? "↓" : "↑";
-      return button;
-    }));
+    byId("columns").replaceChildren(
+      ...[...columns, name].map(({ key, title }) => {
+        const button = makeButton(title, () =>
+          this.viewer.store.set({ sort: key === sorted && !turned ? `-${key}` : key }),
+        );
+        button.className = key === "name" ? "function" : "figure";
+        if (key === sorted) button.dataset.order = turned === (key === "name") ? "↓" : "↑";
+        return button;
+      }),
+    );
     this.element.scrollTop = 0;
   }
 
@@ -198,9 +236,20 @@ export class Table {
   drawLines({ names, kinds }, columns, labels, first, count, width, chosen, dark) {
     const room = width - /** @type {HTMLElement} */ (byId("columns").lastChild).offsetLeft - 30;
     this.sheet.style.paddingTop = `${first * LINE_HEIGHT}px`;
-    this.sheet.replaceChildren(...Array.from(labels.subarray(first, first + count), (label) =>
-      make("div", label === chosen ? "line chosen" : "line", ...columns.map(({ cell }) => cell(label)),
-        make("span", "function", makeSwatch(paintOf(kinds[label], names[label], dark).fill),
-          this.fitter.fit(names[label], kinds[label], room)))));
+    this.sheet.replaceChildren(
+      ...Array.from(labels.subarray(first, first + count), (label) =>
+        make(
+          "div",
+          label === chosen ? "line chosen" : "line",
+          ...columns.map(({ cell }) => cell(label)),
+          make(
+            "span",
+            "function",
+            makeSwatch(paintOf(kinds[label], names[label], dark).fill),
+            this.fitter.fit(names[label], kinds[label], room),
+          ),
+        ),
+      ),
+    );
   }
 }

@@ -15,7 +15,7 @@ import { spellShare, spellWeight } from "./words.js";
  */
 
 /** @param {import("./state.js").State} state */
-export const showsTable = ({ table }) => table ? table === "on" : innerWidth >= 1100;
+export const showsTable = ({ table }) => (table ? table === "on" : innerWidth >= 1100);
 
 /**
  * Returns what draws a row of buttons of which one is pressed.
@@ -27,8 +27,10 @@ function startSwitch(id, choices, choose) {
   const buttons = choices.map(([value, title]) => makeButton(title, () => choose(value)));
   byId(id).replaceChildren(...buttons);
   byId(id).hidden = false;
-  return (/** @type {string} */ chosen) => buttons.forEach((button, i) =>
-    button.setAttribute("aria-pressed", String(choices[i][0] === chosen)));
+  return (/** @type {string} */ chosen) =>
+    buttons.forEach((button, i) =>
+      button.setAttribute("aria-pressed", String(choices[i][0] === chosen)),
+    );
 }
 
 /**
@@ -40,32 +42,41 @@ function startSwitch(id, choices, choose) {
  */
 function drawLegend(store, metric, hidden, dark, compared) {
   const present = new Set(metric.kinds.slice(1));
-  const buttons = [...KINDS].filter(([kind]) => present.has(kind)).map(([kind, { title }]) => {
-    const button = makeButton(title, () => store.set({ hide: toggled(hidden, kind), ...UNZOOMED }));
-    button.prepend(compared ? "" : makeSwatch(paintOf(kind, "", dark).fill));
-    button.title = `${hidden.includes(kind) ? "Show" : "Hide"} ${title} frames`;
-    button.setAttribute("aria-pressed", String(!hidden.includes(kind)));
-    return button;
-  });
+  const buttons = [...KINDS]
+    .filter(([kind]) => present.has(kind))
+    .map(([kind, { title }]) => {
+      const button = makeButton(title, () =>
+        store.set({ hide: toggled(hidden, kind), ...UNZOOMED }),
+      );
+      button.prepend(compared ? "" : makeSwatch(paintOf(kind, "", dark).fill));
+      button.title = `${hidden.includes(kind) ? "Show" : "Hide"} ${title} frames`;
+      button.setAttribute("aria-pressed", String(!hidden.includes(kind)));
+      return button;
+    });
   const scale = [-1, -0.5, 0, 0.5, 1].map((change) => makeSwatch(paintOfChange(change, dark).fill));
-  byId("legend").replaceChildren(compared ? make("span", "scale", "less", ...scale, "more") : "", ...buttons);
+  byId("legend").replaceChildren(
+    compared ? make("span", "scale", "less", ...scale, "more") : "",
+    ...buttons,
+  );
 }
 
 /** @param {Scene} scene */
 function spellMatches({ search, sides, metric, total }) {
-  if (!search)
-    return "";
-  const share = sides ? [sides.before, sides.after].map(
-    (side) => spellSide(sides, metric, sumOver(search.nodes, side.total))).join(" → ") :
-    spellShare(search.total, total);
+  if (!search) return "";
+  const share = sides
+    ? [sides.before, sides.after]
+        .map((side) => spellSide(sides, metric, sumOver(search.nodes, side.total)))
+        .join(" → ")
+    : spellShare(search.total, total);
   return (search.total ? `${share} match` : "No match") + (search.literal ? ", as plain text" : "");
 }
 
 /** @param {Scene} scene */
 function spellShown({ sides, view, metric, total, whole }) {
   if (sides) {
-    return sides.outstanding && view === "down" ? "Grey may be noise" :
-      "Every change is coloured here, noise too";
+    return sides.outstanding && view === "down"
+      ? "Pale changes may be noise"
+      : "Colours here show noise too";
   }
   return spellWeight(total, metric) + (total < whole ? `, ${spellShare(total, whole)} of all` : "");
 }
@@ -84,8 +95,7 @@ function listenToButtons(viewer) {
     "show-table": () => store.set({ table: showsTable(store.state) ? "off" : "on" }),
     "show-help": () => /** @type {HTMLDialogElement} */ (byId("help")).showModal(),
   };
-  for (const [id, action] of Object.entries(actions))
-    byId(id).addEventListener("click", action);
+  for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
   for (const dialog of document.querySelectorAll("dialog"))
     dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 }
@@ -97,10 +107,22 @@ function listenToButtons(viewer) {
  */
 function startComparison(viewer, comparison) {
   const { store } = viewer;
-  const drawScale = startSwitch("scales", [["share", "Share"], ["absolute", "Absolute"]],
-    (value) => store.set({ absolute: (value === "absolute") !== comparison.absolute }));
-  const drawWeight = startSwitch("weights", [["self", "Self"], ["total", "Total"]],
-    (value) => store.set({ self: (value === "self") !== comparison.self }));
+  const drawScale = startSwitch(
+    "scales",
+    [
+      ["share", "Share"],
+      ["absolute", "Absolute"],
+    ],
+    (value) => store.set({ absolute: (value === "absolute") !== comparison.absolute }),
+  );
+  const drawWeight = startSwitch(
+    "weights",
+    [
+      ["self", "Self"],
+      ["total", "Total"],
+    ],
+    (value) => store.set({ self: (value === "self") !== comparison.self }),
+  );
   return () => {
     drawScale(viewer.scene().sides?.absolute ? "absolute" : "share");
     drawWeight(comparedWeight(viewer));
@@ -114,11 +136,20 @@ function startComparison(viewer, comparison) {
 export function startToolbar(viewer) {
   const { store, profile } = viewer;
   const input = /** @type {HTMLInputElement} */ (byId("search"));
-  const drawMetric = startSwitch("metrics", profile.metrics.map(({ name, title }) => [name, title]),
-    (metric) => store.set({ metric, ...UNZOOMED }));
-  const drawView = startSwitch("views",
-    [["down", "Top down"], ["leaf", "Leaf first"], ["calls", "Callers and callees"]],
-    (view) => showView(viewer, view));
+  const drawMetric = startSwitch(
+    "metrics",
+    profile.metrics.map(({ name, title }) => [name, title]),
+    (metric) => store.set({ metric, ...UNZOOMED }),
+  );
+  const drawView = startSwitch(
+    "views",
+    [
+      ["down", "Top down"],
+      ["leaf", "Leaf first"],
+      ["calls", "Callers and callees"],
+    ],
+    (view) => showView(viewer, view),
+  );
   const drawComparison = profile.comparison && startComparison(viewer, profile.comparison);
   const legend = memo(drawLegend);
   input.addEventListener("input", () => store.set({ search: input.value }, "search"));
@@ -126,22 +157,27 @@ export function startToolbar(viewer) {
   return () => {
     const scene = viewer.scene();
     const { state } = scene;
-    const pressed = { case: state.case, heavy: state.heavy || scene.view !== "down", flame: state.flame,
-      "show-table": showsTable(state) };
-    const disabled = { heavy: scene.view !== "down", flame: scene.view === "calls",
-      reset: !store.isSet(RESETS.slice(0, -1).flat()) };
+    const pressed = {
+      case: state.case,
+      heavy: state.heavy || scene.view !== "down",
+      flame: state.flame,
+      "show-table": showsTable(state),
+    };
+    const disabled = {
+      heavy: scene.view !== "down",
+      flame: scene.view === "calls",
+      reset: !store.isSet(RESETS.slice(0, -1).flat()),
+    };
     drawMetric(scene.metric.name);
     drawView(scene.view);
     drawComparison?.();
     legend(store, scene.metric, state.hide, viewer.theme.dark, Boolean(scene.sides));
-    if (input.value !== state.search)
-      input.value = state.search;
+    if (input.value !== state.search) input.value = state.search;
     byId("found").hidden = !scene.search;
     byId("matched").textContent = spellMatches(scene);
     byId("shown").textContent = spellShown(scene);
     for (const [id, value] of Object.entries(pressed))
       byId(id).setAttribute("aria-pressed", String(value));
-    for (const [id, value] of Object.entries(disabled))
-      byId(id).toggleAttribute("disabled", value);
+    for (const [id, value] of Object.entries(disabled)) byId(id).toggleAttribute("disabled", value);
   };
 }

@@ -1,7 +1,6 @@
 // The tree of tracks, and how busy each one is over time.
 
-import { firstEventFrom } from "./data.js";
-import { facetsOf } from "./selection.js";
+import { eventsAround, facetsOf } from "./selection.js";
 
 /**
  * @typedef {import("./data.js").Lane} Lane
@@ -27,8 +26,7 @@ function groupMembers(members, keyOf) {
   /** @type {Map<string, Member[]>} */
   const groups = new Map();
   for (const member of members) {
-    if (!groups.get(keyOf(member))?.push(member))
-      groups.set(keyOf(member), [member]);
+    if (!groups.get(keyOf(member))?.push(member)) groups.set(keyOf(member), [member]);
   }
   return [...groups];
 }
@@ -43,7 +41,11 @@ function groupMembers(members, keyOf) {
  */
 function makeTrack(metric, title, members, filter, children) {
   return {
-    title, metric, filter, children, open: false,
+    title,
+    metric,
+    filter,
+    children,
+    open: false,
     lanes: members.map(({ lane }) => lane),
     weight: members.reduce((sum, { lane }) => sum + lane.weight, 0),
     serial: !children.length,
@@ -62,15 +64,33 @@ function hostTrack(metric, members) {
   const programs = groupMembers(members, ({ facets }) => facets.program).map(([program, all]) => {
     const processes = groupMembers(all, ({ facets }) => facets.process).map(([process, own]) => {
       const threads = groupMembers(own, ({ facets }) => facets.thread).map(([thread, lanes]) =>
-        makeTrack(metric, thread, lanes, { thread: [thread] }, []));
-      return makeTrack(metric, process, own, { process: [process] },
-        threads.length > 1 ? heaviestTracks(threads) : []);
+        makeTrack(metric, thread, lanes, { thread: [thread] }, []),
+      );
+      return makeTrack(
+        metric,
+        process,
+        own,
+        { process: [process] },
+        threads.length > 1 ? heaviestTracks(threads) : [],
+      );
     });
-    return processes.length === 1 ? processes[0] : makeTrack(
-      metric, `${program} ×${processes.length}`, all, { process: [program] }, heaviestTracks(processes));
+    return processes.length === 1
+      ? processes[0]
+      : makeTrack(
+          metric,
+          `${program} ×${processes.length}`,
+          all,
+          { process: [program] },
+          heaviestTracks(processes),
+        );
   });
   if (programs.length === 1)
-    return { ...programs[0], title: `${metric.title}: ${programs[0].title}`, filter: {}, open: true };
+    return {
+      ...programs[0],
+      title: `${metric.title}: ${programs[0].title}`,
+      filter: {},
+      open: true,
+    };
   return { ...makeTrack(metric, metric.title, members, {}, heaviestTracks(programs)), open: true };
 }
 
@@ -79,41 +99,43 @@ function hostTrack(metric, members) {
  * @param {Member[]} members
  */
 function deviceTracks(metric, members) {
-  return groupMembers(members, ({ lane }) => lane.device ?? "").map(([device, all]) => {
-    const streams = groupMembers(all, ({ facets }) => facets.stream);
-    const children = streams.map(([stream, own]) =>
-      makeTrack(metric, `stream ${own[0].lane.stream}`, own, { stream: [stream] }, []));
-    return { ...makeTrack(metric, device, all, { stream: streams.map(([stream]) => stream) },
-      heaviestTracks(children)), open: true, serial: true };
-  }).sort((a, b) => a.title.localeCompare(b.title, "en", { numeric: true }));
+  return groupMembers(members, ({ lane }) => lane.device ?? "")
+    .map(([device, all]) => {
+      const streams = groupMembers(all, ({ facets }) => facets.stream);
+      const children = streams.map(([stream, own]) =>
+        makeTrack(metric, `stream ${own[0].lane.stream}`, own, { stream: [stream] }, []),
+      );
+      if (children.length === 1)
+        return { ...children[0], title: `${children[0].title} on ${device}` };
+      return {
+        ...makeTrack(
+          metric,
+          device,
+          all,
+          { stream: streams.map(([stream]) => stream) },
+          heaviestTracks(children),
+        ),
+        open: true,
+        serial: true,
+      };
+    })
+    .sort((a, b) => a.title.localeCompare(b.title, "en", { numeric: true }));
 }
 
 /** @param {import("./data.js").Profile} profile */
 export function makeTracks(profile) {
   const [hosts, devices] = /** @type {Track[][]} */ ([[], []]);
   for (const metric of profile.duration ? profile.metrics : []) {
-    const members = metric.lanes.filter((lane) => lane.timed).map((lane) =>
-      ({ lane, facets: facetsOf(profile, lane) }));
-    if (members.length && members[0].facets.stream)
-      devices.push(...deviceTracks(metric, members));
-    else if (members.length)
-      hosts.push(hostTrack(metric, members));
+    const members = metric.lanes
+      .filter((lane) => lane.timed)
+      .map((lane) => ({ lane, facets: facetsOf(profile, lane) }));
+    if (members.length && members[0].facets.stream) devices.push(...deviceTracks(metric, members));
+    else if (members.length) hosts.push(hostTrack(metric, members));
   }
   // Many threads must not push the devices out of sight.
-  for (const track of hosts)
-    track.open = !devices.length || track.children.length <= 2;
+  for (const track of hosts) track.open = !devices.length || track.children.length <= 2;
   return [...hosts, ...devices];
 }
-
-/**
- * The range of a lane's events that may overlap a span of time.
- * @param {Metric} metric
- * @param {Lane} lane
- * @param {number} from
- * @param {number} to
- */
-export const eventsAround = (metric, lane, from, to) =>
-  [from - lane.heaviest * metric.weightNs, to].map((time) => firstEventFrom(metric, lane, time));
 
 /**
  * @param {Float64Array} bins
@@ -135,8 +157,7 @@ function addToBins(bins, metric, lane, [from, to], counted) {
     const safe = start < 0 ? 0 : Math.min(from + (bin + 1) / scale - longest, to);
     if (times[i] < safe || !stretch) {
       let sum = 0;
-      do
-        sum += counted ? weights[i] * counted[nodes[i]] : weights[i];
+      do sum += counted ? weights[i] * counted[nodes[i]] : weights[i];
       while (++i < last && times[i] < safe);
       bins[bin] += sum * (stretch || 1);
       continue;
@@ -160,7 +181,6 @@ function addToBins(bins, metric, lane, [from, to], counted) {
  */
 export function busyness({ metric, lanes }, span, count, counted) {
   const bins = new Float64Array(count);
-  for (const lane of lanes)
-    addToBins(bins, metric, lane, span, counted);
+  for (const lane of lanes) addToBins(bins, metric, lane, span, counted);
   return bins;
 }
