@@ -78,10 +78,12 @@ def slowdown() -> Figure:
         assert found
         return float(found[1])
 
-    wrappers = [(), stackfuse_record("-F", 499), perf_record("-F", 499, "-g"), py_spy_record()]
+    wrappers = [(), stackfuse_record("-F", 499), perf_record("-F", 499, "-g")]
     rounds = [[seconds(wrapper) for wrapper in wrappers] for _ in range(ROUNDS)]
-    bare, ours, perfs, spied = (statistics.median(column) for column in zip(*rounds))
-    low, gap, high = statistics.quantiles((mine - perf) / bare for _, mine, perf, _ in rounds)
+    bare, ours, perfs = (statistics.median(column) for column in zip(*rounds))
+    # It pauses the target for each sample, so one run is both slow and enough.
+    spied = seconds(py_spy_record())
+    low, gap, high = statistics.quantiles((mine - perf) / bare for _, mine, perf in rounds)
     return Figure(name, goal,
                   f"{ours / bare - 1:.1%}; perf: {perfs / bare - 1:.1%}; py-spy: "
                   f"{spied / bare - 1:.1%}; gap to perf {gap * 100:.1f} points "
