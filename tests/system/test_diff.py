@@ -174,7 +174,8 @@ def test_the_picture_marks_only_what_stands_out():
     frames = {group[2].text: (group[1].get("fill"), float(group[1].get("width")), group[0].text)
               for group in ElementTree.parse("out.svg").find("{*}g[@id='frames']")}
     assert set(frames) == {"all", "main", f"▲{name}", "same", "▼gone"}
-    red, _, blue = zip(*(bytes.fromhex(frames[key][0][1:]) for key in (f"▲{name}", "▼gone", "same")))
+    colours = (bytes.fromhex(frames[key][0][1:]) for key in (f"▲{name}", "▼gone", "same"))
+    red, _, blue = zip(*colours)
     assert red[0] > blue[0] and red[1] < blue[1] and red[2] == blue[2]
     assert frames["▼gone"][1] == pytest.approx(frames["all"][1] / 12, abs=1)
     assert "20,000 samples → 30,000 samples: +50.0%, beyond the noise" in frames[f"▲{name}"][2]

@@ -180,6 +180,10 @@ static int add_side(struct diff_runs *runs, const struct outputs *outputs,
 		char *path = (char *)runs->paths[side].items[i];
 		struct profile *profile = profile_new();
 
+		if (!profile) {
+			result = error_no_memory(error);
+			break;
+		}
 		result = outputs_load(outputs, profile, &path, 1, error)
 				 ?: add_run(outputs, comparison, side, path, profile, &shortfall,
 					    error);

@@ -407,7 +407,7 @@ static int rescue_recording(struct outputs *outputs, int fd, struct error *error
 	outputs->recording = NULL;
 	result = make_temporary(&outputs->temporary_folder, &outputs->recording, error);
 	if (!outputs->recording)
-		return result;
+		return result ?: -EIO;
 	copy = open(outputs->recording, O_WRONLY | O_CLOEXEC);
 	while (copy >= 0 && sent > 0)
 		sent = sendfile(copy, fd, NULL, 1 << 30);
