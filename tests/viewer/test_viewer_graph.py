@@ -178,3 +178,12 @@ def test_the_deepest_stack_can_be_scrolled_to(viewer):
     assert viewer.rows()[-1] == [("bottom", 100)]
     viewer.push("Leaf first")
     assert viewer.rows()[:3] == [[("all", 100)], [("bottom", 100)], [("again", 100)]]
+
+
+def test_a_root_at_the_bottom_stays_in_sight_when_the_window_shrinks(viewer):
+    with Recording() as recording:
+        recording.sample(*["again"] * 100)
+    assert viewer.report(fragment="#flame").rows()[-1] == [("all", 100)]
+    viewer.page.resize(1400, 500)
+    wait_until(lambda: len(viewer.rows()) < 20)
+    assert viewer.rows()[-1] == [("all", 100)]

@@ -31,6 +31,7 @@ export class Graph {
     this.sheet = make("div", "sheet", this.canvas, this.outline);
     this.fitter = new Fitter();
     this.upward = false;
+    this.drawn = { height: 0, offset: 0 };
     /** @type {Layout | null} */
     this.layout = null;
     this.layOut = memo(
@@ -142,7 +143,7 @@ export class Graph {
   /** Leaves the zoomed frame where it is, unless that would hide it or most of its callees. */
   scrollToZoomed() {
     const top = (this.layout?.zoomed.depth ?? 0) * ROW_HEIGHT;
-    if (top < this.scrolled || top > this.scrolled + this.element.clientHeight / 2)
+    if (top < this.scrolled || top > this.scrolled + this.element.clientHeight / 3)
       this.scrolled = top - 3 * ROW_HEIGHT;
   }
 
@@ -155,7 +156,8 @@ export class Graph {
     const { clientWidth: width, clientHeight: height } = this.element;
     const zoomed = this.follow(scene.metric, root, scene.state[this.key]);
     const layout = this.layOut(zoomed, this.key === "zoom" ? scene.state.part : [], width);
-    const { scrolled } = this;
+    // Resizing moves the lower edge, which a root at the bottom must follow.
+    const scrolled = height === this.drawn.height ? this.scrolled : this.drawn.offset;
     if (layout !== this.layout && !this.outline.hidden) this.point(null);
     this.layout = layout;
     this.upward = upward;
@@ -174,6 +176,7 @@ export class Graph {
       this.fitter,
     );
     const offset = this.scrolled;
+    this.drawn = { height, offset };
     const last = Math.min((offset + height) / ROW_HEIGHT, layout.rows.length);
     for (let row = Math.max(Math.floor(offset / ROW_HEIGHT), 0); row < last; row++) {
       const y = row * ROW_HEIGHT - offset;
