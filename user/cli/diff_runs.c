@@ -174,8 +174,10 @@ static int add_side(struct diff_runs *runs, const struct outputs *outputs,
 		    struct comparison *comparison, enum side side, struct error *error)
 {
 	struct shortfall shortfall = { .losses = profile_new() };
-	int result = shortfall.losses ? 0 : error_no_memory(error);
+	int result = 0;
 
+	if (!shortfall.losses)
+		return error_no_memory(error);
 	for (size_t i = 0; i < runs->paths[side].count && !result; i++) {
 		char *path = (char *)runs->paths[side].items[i];
 		struct profile *profile = profile_new();

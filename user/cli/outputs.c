@@ -21,8 +21,9 @@ static int make_temporary(char **folder, char **path, struct error *error)
 	if (!base || !*base)
 		base = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 	if (asprintf(folder, "%s/stackfuse-XXXXXX", base) < 0) {
-		*folder = NULL;
-		return error_no_memory(error);
+		*folder = *path = NULL;
+		error_no_memory(error);
+		return -ENOMEM;
 	}
 	if (!mkdtemp(*folder))
 		return error_set(error, -errno,
@@ -406,8 +407,8 @@ static int rescue_recording(struct outputs *outputs, int fd, struct error *error
 	free(outputs->recording);
 	outputs->recording = NULL;
 	result = make_temporary(&outputs->temporary_folder, &outputs->recording, error);
-	if (!outputs->recording)
-		return result ?: -EIO;
+	if (result || !outputs->recording)
+		return result;
 	copy = open(outputs->recording, O_WRONLY | O_CLOEXEC);
 	while (copy >= 0 && sent > 0)
 		sent = sendfile(copy, fd, NULL, 1 << 30);
