@@ -113,6 +113,8 @@ struct words words_span(const struct totals *totals)
 	/* perf counts from the machine's start, which would read as a date in 1970. */
 	const uint64_t earliest_date_ns = 20 * 365 * 86400ull * NS_PER_SECOND;
 
+	if (totals->start_ns >= earliest_date_ns && !totals->duration_ns)
+		return words_time(totals->start_ns);
 	if (totals->start_ns >= earliest_date_ns)
 		return words_of("%s from %s", words_duration(totals->duration_ns).text,
 				words_time(totals->start_ns).text);
