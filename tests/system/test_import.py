@@ -74,7 +74,7 @@ def test_other_spellings_read_as_the_clean_file_does(kind, spelling):
 
 def test_characters_survive_the_seams_of_a_long_utf16_file():
     name = "é" + "\U0001f525" * 500
-    assert stacks_of((f"{name};x 1\n" * 2000).encode("utf-16")) == {f"{name};x": 2000}
+    assert stacks_of((f"{name};xy 1\n" * 2000).encode("utf-16")) == {f"{name};xy": 2000}
 
 
 @pytest.mark.parametrize("kind", INPUTS)
@@ -231,6 +231,7 @@ def test_a_cut_gzip_file_gives_its_whole_lines():
     Path("input").write_bytes(packed[:len(packed) // 2])
     result = stackfuse("report", "input", "--format", "folded", status=1)
     assert "input is damaged: its gzipped data is cut short" in result.stderr
+    assert "skipped" not in result.stderr
     weights = [line.split()[1] for line in result.stdout.splitlines()]
     assert 3000 < len(weights) < 6000 and set(weights) == {"1000000"}
 
