@@ -265,8 +265,8 @@ def test_past_a_limit_the_input_is_refused(make, cause):
     assert cause in refusal(make())
 
 
-def test_a_name_that_demangles_without_end_is_left_alone():
+def test_a_name_that_demangles_without_end_is_shortened():
     """Each argument holds the one before it twice."""
     steps = "".join(f"S0_IS{n}_S{n}_E" for n in "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
     symbol = f"_Z1fI1AIiiE{steps}Evv"
-    assert stacks_of(f"t 1 1.000000: cycles:\n\t1 {symbol} (/a)\n") == {f"t;{symbol}": 1}
+    assert stacks_of(f"t 1 1.000000: cycles:\n\t1 {symbol} (/a)\n") == {"t;f<...>": 1}
