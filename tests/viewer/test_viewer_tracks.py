@@ -1,6 +1,7 @@
 """The tracks, spans of time, and the filters."""
 import pytest
 
+from harness import wait_until
 from recordings import Recording
 from viewing import change_heading
 
@@ -37,16 +38,19 @@ def test_there_is_a_track_for_each_process_thread_and_stream(service):
     assert service.text("#tip .name") == "1.00 s: nccl"
 
 
-def test_a_track_is_as_high_as_its_load_and_shows_when_a_search_matches(viewer):
+@pytest.mark.parametrize("others", [0, 100_000])
+def test_a_track_is_as_high_as_its_load_and_shows_when_a_search_matches(viewer, others):
     with Recording() as recording:
+        recording.sample("other", count=others, comm="other", pid=20)
         for tick in range(400):
             recording.sample("busy", at=tick / 100)
         for tick in range(600, 1000, 2):
             recording.sample("half", at=tick / 100)
-    load = bars(viewer.report(), "CPU: app (10)")
+    title = "app (10)" if others else "CPU: app (10)"
+    load = bars(viewer.report(), title)
     assert load == [(0, 4, 18), (6, 10, 9)]
     viewer.search("half")
-    assert bars(viewer, "CPU: app (10)") == load + [(6, 10, 9)]
+    wait_until(lambda: bars(viewer, title) == load + [(6, 10, 9)])
 
 
 def test_dragging_over_time_redraws_the_graph_for_that_span(service):

@@ -16,15 +16,40 @@ const char *html_metric_unit(const char *name, const char *unit)
 	return strcmp(unit, "count") == 0 ? name : unit;
 }
 
-static int compare_events(const void *left, const void *right)
+static int compare_times(const void *left, const void *right)
 {
 	const struct html_event *a = left, *b = right;
 
-	if (a->lane != b->lane)
-		return a->lane < b->lane ? -1 : 1;
-	if (a->ticks != b->ticks)
-		return a->ticks < b->ticks ? -1 : 1;
-	return (a->node > b->node) - (a->node < b->node);
+	return (a->ticks > b->ticks) - (a->ticks < b->ticks);
+}
+
+/* Deals the events into lanes, most of which are then in time order already. */
+static bool sort_events(struct html_metric *metric)
+{
+	size_t count = metric->events.count, start = 0;
+	AUTO_FREE size_t *places = calloc(metric->lanes.count + 1, sizeof(*places));
+	struct html_event *events = places ? calloc(count + 1, sizeof(*events)) : NULL;
+
+	if (!events)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		places[metric->events.items[i].lane + 1]++;
+	for (size_t lane = 0; lane < metric->lanes.count; lane++)
+		places[lane + 1] += places[lane];
+	for (size_t i = 0; i < count; i++)
+		events[places[metric->events.items[i].lane]++] = metric->events.items[i];
+	for (size_t lane = 0; lane < metric->lanes.count; start = places[lane++]) {
+		size_t at = start + 1;
+
+		while (at < places[lane] && events[at - 1].ticks <= events[at].ticks)
+			at++;
+		if (at < places[lane])
+			qsort(events + start, places[lane] - start, sizeof(*events), compare_times);
+	}
+	free(metric->events.items);
+	metric->events.items = events;
+	metric->events.capacity = count;
+	return true;
 }
 
 static void add_labels(yajl_gen json, const struct call_tree *tree)
@@ -130,13 +155,11 @@ int html_metric_write(struct html_metric *metric, FILE *out, struct error *error
 	struct html_part part;
 	int result;
 
-	if (!ranks || !column)
+	if (!ranks || !column || !sort_events(metric))
 		return error_no_memory(error);
 	result = html_part_begin(&part, out, error);
 	if (result)
 		return result;
-	if (events)
-		qsort(metric->events.items, events, sizeof(*metric->events.items), compare_events);
 	for (size_t i = 0; i < events; i++)
 		ranks[metric->events.items[i].node] = 1;
 	add_head(part.json, metric);

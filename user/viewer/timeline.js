@@ -17,6 +17,8 @@ import { spellMoment, spellWeight } from "./words.js";
 
 /** How near to an end of the selection a drag takes hold of it, in pixels. */
 const GRIP = 5;
+const MANY_EVENTS = 100000;
+const PAUSE_MS = 200;
 
 export class Timeline {
   /** @param {import("./scene.js").Viewer} viewer */
@@ -29,6 +31,9 @@ export class Timeline {
     this.rows = this.openRows();
     this.bounds = { whole: viewer.profile.duration, least: 100 };
     this.gestures = 0;
+    /** The timer that drawing waits for, or 0. */
+    this.pause = 0;
+    this.pauseForTyping = whenChanged(() => this.beginPause());
     this.painter = new TrackPainter(this);
     this.drawChanges = whenChanged(() => this.painter.draw(viewer.scene()));
     this.element.hidden = !this.tracks.length;
@@ -238,20 +243,23 @@ export class Timeline {
   /** @param {Scene} scene */
   draw({ state, metric, search }) {
     const { hidden, clientWidth, clientHeight, scrollTop } = this.element;
-    if (!hidden) {
-      this.drawChanges(
-        clientWidth,
-        clientHeight,
-        scrollTop,
-        devicePixelRatio,
-        this.viewer.theme,
-        this.rows.length,
-        metric,
-        search?.marked,
-        state.range,
-        state.window,
-        FACETS.map((facet) => state[facet]),
-      );
-    }
+    if (hidden) return;
+    this.pauseForTyping(search?.marked);
+    if (this.pause) return;
+    const place = [clientWidth, clientHeight, scrollTop, devicePixelRatio, this.rows.length];
+    const choices = [state.range, state.window, ...FACETS.map((facet) => state[facet])];
+    this.drawChanges(place, choices, this.viewer.theme, metric, search?.marked);
+  }
+
+  /** Finding when a search's matches ran reads every event, which must not hold up typing. */
+  beginPause() {
+    const { metric, search } = this.viewer.scene();
+    clearTimeout(this.pause);
+    this.pause = 0;
+    if (!search || metric.times.length < MANY_EVENTS) return;
+    this.pause = setTimeout(() => {
+      this.pause = 0;
+      this.viewer.redraw();
+    }, PAUSE_MS);
   }
 }
