@@ -108,6 +108,9 @@ def test_hostile_names_stay_text(viewer):
      "Registry<…>::operator<<"),
     ("at::native::cpu_kernel(at::TensorIteratorBase&, long)::{lambda(char**, long)#1}::operator()",
      13, "cpu_kernel::λ"),
+    (("jit", "Lio/netty/channel/nio/NioEventLoop;.run"), 22, "NioEventLoop;.run"),
+    (("jit", "java.util.concurrent.locks.Lock.park(long)"), 12, "Lock.park"),
+    ("github.com/example/project/store.(*Table).Get", 22, "store.(*Table).Get"),
     (("python", "train_one_epoch", "/src/a_long_file_name.py", 1), 15, "train_one_epoch")])
 def test_long_names_are_shortened_with_the_whole_one_at_hand(viewer, frame, share, drawn):
     with Recording() as recording:

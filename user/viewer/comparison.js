@@ -75,7 +75,7 @@ export function standsOut({ outstanding }, { label, frame }, weight) {
 
 /**
  * How strongly to colour a frame, from -1 for half or less to 1 for twice or more. What may be
- * noise is always paler than what is not.
+ * noise is always fainter than what is not.
  * @param {Sides} sides
  * @param {import("./frames.js").Frame} frame
  * @param {"self" | "total"} weight

@@ -58,15 +58,28 @@ function shortenCompiled(name) {
 }
 
 /**
+ * Java's, Go's and Node's names lose their parameters and their packages or folders.
+ * @param {string} name
+ */
+function shortenPackaged(name) {
+  const plain = name.replace(/(?<=\w)\([^()]*\)$/, "");
+  const pathless = plain.replace(/(?<=^|[ (])[\w.:@/-]*\/(?=\w)/g, "");
+  return [plain, pathless, pathless.replace(/\b(?:[a-z]\w*\.){2,}(?=[A-Z])/, "")];
+}
+
+/**
  * Ever shorter spellings of a name, from the whole one down.
  * @param {string} name
  * @param {string} kind
  */
 export function spellings(name, kind) {
   const start = name.slice(0, SHORTENED_LIMIT);
-  let shorter = [start.replace(/^[\w.-]+\/(?:[\w.-]+\/)*(?=[\w-]+\.)/, "")];
+  /** @type {string[]} */
+  let shorter = [];
   if (kind === "python") shorter = start.startsWith("<") ? [] : [start.replace(/ \([^()]*\)$/, "")];
-  else if (kind !== "process" && /::|\w[<(]/.test(start)) shorter = shortenCompiled(start);
+  else if (kind !== "process")
+    shorter =
+      /::|\w</.test(start) || kind === "device" ? shortenCompiled(start) : shortenPackaged(start);
   const found = [start];
   for (const each of shorter) {
     if (each && each.length < found[found.length - 1].length) found.push(each);

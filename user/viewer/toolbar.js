@@ -75,7 +75,7 @@ function spellMatches({ search, sides, metric, total }) {
 function spellShown({ sides, view, metric, total, whole }) {
   if (sides) {
     return sides.outstanding && view === "down"
-      ? "Pale changes may be noise"
+      ? "Faint changes may be noise"
       : "Colours here show noise too";
   }
   return spellWeight(total, metric) + (total < whole ? `, ${spellShare(total, whole)} of all` : "");

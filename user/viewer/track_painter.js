@@ -47,7 +47,8 @@ export class TrackPainter {
     const width = this.timeline.element.clientWidth - this.timeline.left;
     const cache = (counted ? this.matchedBins : this.allBins)(span, width, counted);
     // Bins of only a sample or two would show the timer's beat instead of the load.
-    const most = (span[1] - span[0]) / (8 * track.metric.weightNs);
+    const { weightNs } = track.metric;
+    const most = weightNs ? (span[1] - span[0]) / (8 * weightNs) : width / 5;
     const count = Math.max(Math.floor(most > 50 ? Math.min(most, width) : width), 1);
     let bins = cache.get(track);
     if (!bins && track.open && track.children.length && track.children.length <= SUMMED_LIMIT) {
