@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import STACKFUSE, folded, needs_root, run, stackfuse, summary
+from harness import STACKFUSE, folded, needs_root, run, stackfuse, started, summary, wait_until
 from programs import SOURCES, STACKS, assert_whole, build, query, record
 from test_record import as_nobody, open_folder, with_sudoers  # noqa: F401
 
@@ -183,9 +183,11 @@ def test_dwarf_of_very_many_functions_in_one_unit_is_read():
 
 
 @contextlib.contextmanager
-def debuginfod(files, stall=False):
-    """Serves debug files by build ID on loopback. Yields an environment and the paths asked for."""
-    asked, over = [], threading.Event()
+def debuginfod(files, stall=None):
+    """Serves debug files by build ID on loopback. Yields an environment and the paths asked for.
+
+    With `stall`, an event, files are held back until it is set."""
+    asked, over = [], stall or threading.Event()
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
@@ -193,11 +195,11 @@ def debuginfod(files, stall=False):
             body = files.get(self.path.split("/")[2])
             if body and stall:
                 over.wait()
-                return
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Length", str(len(body or b"")))
-            self.end_headers()
-            self.wfile.write(body or b"")
+            with contextlib.suppress(ConnectionError):
+                self.send_response(200 if body else 404)
+                self.send_header("Content-Length", str(len(body or b"")))
+                self.end_headers()
+                self.wfile.write(body or b"")
 
         def log_message(self, *_):
             pass
@@ -253,9 +255,9 @@ def test_server_that_has_gone_is_reported():
 
 
 def test_server_that_never_answers_costs_no_sample():
-    """The storing thread stops waiting when the deep stacks behind the program fill its queue."""
+    """The deep stacks behind the program would fill the queue if the storing thread waited on."""
     build("./app", "inlined.c")
-    with debuginfod(served("app"), stall=True) as (environment, _):
+    with debuginfod(served("app"), stall=threading.Event()) as (environment, _):
         stackfuse("record", "-F", 1999, "-o", "stackfuse.db", "sh", "-c",
                   f"./app 120; for i in $(seq 14); do {STACKS} recurse 500; done", env=environment)
     figures = summary()
@@ -263,6 +265,22 @@ def test_server_that_never_answers_costs_no_sample():
     assert "queue_full" not in figures["losses"] and figures["losses"]["name_hurried"] >= 100
     assert folded().weight("recurse") > 3500
     assert any(f"debuginfod-find debuginfo {build_id('app')}" in note for note in figures["notes"])
+
+
+def test_slow_server_holds_up_no_commit_and_its_names_reach_stored_samples():
+    split()
+    release = threading.Event()
+    with debuginfod(served("app.debug"), stall=release) as (environment, asked), \
+            started(STACKFUSE, "record", "-F", 999, "-o", "stackfuse.db", "sh", "-c",
+                    "./app 200; read line", env=environment) as recorder:
+        wait_until(lambda: f"/buildid/{build_id('app')}/debuginfo" in asked)
+        # The alternative is the storing thread's whole patience, which is 10 seconds.
+        wait_until(lambda: folded().weight("app") > 150, timeout=8)
+        release.set()
+        recorder.communicate("\n", timeout=60)
+    assert_whole(folded().through("app"), "main", "outer")
+    assert query("SELECT 1 FROM frames WHERE name = 'outer' AND line = ?", line_of("outer"))
+    assert summary()["losses"]["name_hurried"] > 150
 
 
 def test_debuginfod_is_used_by_a_collector_that_runs_through_sudo(open_folder):  # noqa: F811

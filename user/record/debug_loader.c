@@ -18,6 +18,7 @@ struct task {
 	struct debug_info *info;
 	bool loaded;
 	uint64_t address; /* to prepare, once it is loaded */
+	uint64_t submitted_ns;
 	atomic_bool busy;
 	bool overdue; /* so it is not waited for again */
 	struct task *next;
@@ -88,6 +89,7 @@ static void submit(struct worker *worker, struct task *task)
 	}
 	if (worker->started && !loader->stopping) {
 		task->file->users++;
+		task->submitted_ns = clock_read_ns(CLOCK_MONOTONIC);
 		task->busy = true;
 		task->overdue = false;
 		task->next = NULL;
@@ -265,25 +267,29 @@ static void wait_briefly(struct debug_loader *loader, const struct task *task, u
 static bool await(struct worker *worker, struct task *task)
 {
 	struct debug_loader *loader = worker->loader;
-	uint64_t start_ns, now_ns, end_ns;
+	uint64_t now_ns, end_ns;
+	bool late = false;
 
 	if (!task->busy || task->overdue)
 		return !task->busy;
-	now_ns = start_ns = clock_read_ns(CLOCK_MONOTONIC);
+	now_ns = clock_read_ns(CLOCK_MONOTONIC);
 	end_ns = now_ns +
 		 MIN(worker->patience_ns + (now_ns - worker->rested_since_ns) / 2, PATIENCE_NS);
 	while (task->busy && now_ns < end_ns && !queue_is_filling(loader->options.queue)) {
-		wait_briefly(loader, task, now_ns + CHECK_EVERY_NS);
-		now_ns = clock_read_ns(CLOCK_MONOTONIC);
-		if (worker->announcement && now_ns > start_ns + ANNOUNCE_AFTER_NS) {
+		if (worker->announcement && now_ns > task->submitted_ns + ANNOUNCE_AFTER_NS) {
 			loader->options.voice.say(loader->options.voice.context,
 						  worker->announcement);
 			worker->announcement = NULL;
 		}
+		/* What waits in the queue is not committed, and would die with the recorder. */
+		if ((late = queue_is_late(loader->options.queue)))
+			break;
+		wait_briefly(loader, task, now_ns + CHECK_EVERY_NS);
+		now_ns = clock_read_ns(CLOCK_MONOTONIC);
 	}
 	worker->patience_ns = end_ns - MIN(now_ns, end_ns);
 	worker->rested_since_ns = now_ns;
-	task->overdue = true;
+	task->overdue = !late;
 	return !task->busy;
 }
 

@@ -1,6 +1,7 @@
 /*
  * Reads debug information on other threads, one for files and one for debuginfod. The storing
- * thread waits for them only while that can lose no sample, and only for so long.
+ * thread waits for them only while that can lose no sample and delays no commit by more than a
+ * second, and only for so long.
  */
 #pragma once
 
@@ -9,7 +10,7 @@
 #include "record/voice.h"
 
 enum {
-	/* The longest that the storing thread falls behind for each of the two. */
+	/* The longest that the storing thread waits for each of the two. */
 	DEBUG_PATIENCE_SECONDS = 10
 };
 

@@ -1,5 +1,6 @@
 #include "record/queue.h"
 
+#include "base/clock.h"
 #include "base/common.h"
 
 #include <pthread.h>
@@ -12,6 +13,7 @@ enum {
 struct chunk {
 	struct chunk *next;
 	size_t used, taken;
+	uint64_t started_ns;
 	char bytes[CHUNK_BYTES];
 };
 
@@ -24,7 +26,7 @@ struct queue {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct chunk *first, *last;
-	bool closed;
+	atomic_bool closed;
 };
 
 struct queue *queue_new(size_t most_bytes)
@@ -79,6 +81,7 @@ static bool start_chunk(struct queue *queue, enum message_kind kind)
 		return false;
 	queue->filling->next = NULL;
 	queue->filling->used = queue->filling->taken = 0;
+	queue->filling->started_ns = clock_read_ns(CLOCK_MONOTONIC);
 	queue->chunks++;
 	return true;
 }
@@ -114,6 +117,12 @@ void queue_close(struct queue *queue)
 bool queue_is_filling(const struct queue *queue)
 {
 	return queue->chunks >= queue->most_chunks / 8 * 3;
+}
+
+bool queue_is_late(const struct queue *queue)
+{
+	return queue->reading && !queue->closed &&
+	       clock_read_ns(CLOCK_MONOTONIC) > queue->reading->started_ns + NS_PER_SECOND;
 }
 
 static struct chunk *take_chunk(struct queue *queue)

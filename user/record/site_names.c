@@ -116,12 +116,13 @@ static uint32_t store(struct site_names *names, const struct module *module, con
 	for (size_t i = 0; i < source->count; i++) {
 		const struct source_frame *frame = &source->frames[i];
 		const char *nameless = i ? "[inlined]" : address;
+		struct profile_frame stored = { i ? FRAME_INLINED : FRAME_NATIVE,
+						frame->name ? frame->name : nameless, module->id,
+						frame->file, frame->line };
 
-		made.name.frames[i] = profile_writer_frame(
-			names->writer,
-			&(struct profile_frame){ i ? FRAME_INLINED : FRAME_NATIVE,
-						 frame->name ? frame->name : nameless, module->id,
-						 frame->file, frame->line });
+		made.name.frames[i] = hurried && !i
+					      ? profile_writer_own_frame(names->writer, &stored)
+					      : profile_writer_frame(names->writer, &stored);
 	}
 	source_clear(&names->source);
 	return interner_add(&names->known, &made,
@@ -169,11 +170,41 @@ const struct site_name *site_names_get(struct site_names *names, struct site *si
 	return id ? (const struct site_name *)interner_get(&names->known, id) : NULL;
 }
 
+/* A stored stack cannot gain inlined frames, but its function can still get a name and a line. */
+static void rename_hurried(struct site_names *names, struct module *module, struct binary *binary)
+{
+	hash_map_for_each(&module->hurried, slot) {
+		const struct site_name *name =
+			(const struct site_name *)interner_get(&names->known, slot->value);
+		const struct source_frame *found = &names->source.frames[0];
+		struct debug_info *info = NULL;
+		uint64_t address, start;
+		bool final;
+
+		if (binary_code_address(binary, slot->key, &address))
+			info = debug_file_get(module->debug, address, &final);
+		if (!info)
+			return;
+		debug_info_find(info, address,
+				module->symbols ? symbols_find(module->symbols, slot->key, &start)
+						: NULL,
+				&names->source);
+		if (found->name)
+			profile_writer_replace_frame(
+				names->writer, name->frames[0],
+				&(struct profile_frame){ FRAME_NATIVE, found->name, module->id,
+							 found->file, found->line });
+		source_clear(&names->source);
+	}
+}
+
 void site_names_retire(struct site_names *names, struct binary *binary)
 {
 	struct module *module = hash_map_get_pointer(&names->modules, (uintptr_t)binary);
 	bool is_shared = module && module->debug;
 
+	if (is_shared)
+		rename_hurried(names, module, binary);
 	if (binary->changed)
 		profile_writer_loss(names->writer, LOSS_FILE_CHANGED, 1);
 	if (is_shared && debug_file_is_fetching(module->debug))
