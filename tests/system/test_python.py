@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from harness import ROOT, Stacks, folded, needs_root, run, summary
-from programs import assert_whole, build, query
+from programs import assert_whole, build, query, record
 from pythons import (EVERY, FOLDER, at_line, frame, frames, interpreter, python_losses, python_part,
                      record_shapes, setting)
 
@@ -156,3 +156,25 @@ def decoder(tmp_path_factory):
 @pytest.mark.parametrize("name", ["3.9", "3.10", "debian", "3.15"])
 def test_lines_agree_with_the_interpreter(name, decoder):
     assert int(run(interpreter(name), FOLDER / "line_check.py", decoder).stdout) > 3000
+
+
+@needs_root
+def test_native_frames_outside_the_jit_are_all_kept():
+    Path("hot.py").write_text("""import time
+def hot(n):
+    total = 0
+    for i in range(n):
+        total += i * i % 7
+def key(_):
+    return hot(20000) or 0
+while time.process_time() < 0.4:
+    sorted(range(10), key=key)
+    hot(200000)
+""")
+    stacks = record("env", "PYTHON_JIT=1", interpreter("3.14"), "-S", "hot.py",
+                    options=("-F", 999, "--no-dwarf")).through(frame("hot", "hot.py"), "[anon]")
+    keyed = stacks.through(frame("key", "hot.py"))
+    assert keyed.weight() > 50 and stacks.weight() > keyed.weight() + 50
+    right = (stacks.weight("Py_RunMain", "PyEval_EvalCode", frame("<module>", "hot.py"))
+             - keyed.weight() + keyed.weight("_PyFunction_Vectorcall", frame("key", "hot.py")))
+    assert right >= 0.99 * stacks.weight()

@@ -9,6 +9,7 @@
 enum {
 	WORD = sizeof(uint64_t),
 	MOST_NESTING = 32,
+	MOST_PUSHES = 32,
 };
 
 struct attempt {
@@ -70,14 +71,15 @@ static bool try_frame_pointer(const struct attempt *attempt)
 	return false;
 }
 
-/* The caller may need its frame pointer, which is either untouched or among the first pushes. */
-static bool try_return_address(const struct attempt *attempt, uint64_t slot, uint64_t pc)
+/* Tries the words from `first` to `last` below the return address as the caller's frame pointer. */
+static bool try_pushes(const struct attempt *attempt, uint64_t slot, uint64_t pc, uint64_t first,
+		       uint64_t last)
 {
 	struct cursor *cursor = &attempt->walk->cursor;
-	uint64_t frame, pushed = slot;
+	uint64_t frame;
 
-	for (int i = 0; i < CALLEE_SAVED && (pushed -= WORD) >= cursor->values[REGISTER_SP]; i++) {
-		if (!cursor_read(cursor, pushed, &frame) || frame <= slot ||
+	for (uint64_t i = first; i <= last && slot - i * WORD >= cursor->values[REGISTER_SP]; i++) {
+		if (!cursor_read(cursor, slot - i * WORD, &frame) || frame <= slot ||
 		    frame > cursor->snapshot->stack_top)
 			continue;
 		cursor_return(cursor, slot + WORD, pc);
@@ -85,8 +87,21 @@ static bool try_return_address(const struct attempt *attempt, uint64_t slot, uin
 		if (confirm(attempt))
 			return true;
 	}
-	cursor_return(cursor, slot + WORD, pc);
-	return confirm(attempt);
+	return false;
+}
+
+/*
+ * The caller may need its frame pointer, which is either untouched or among the first pushes. In
+ * generated code a scan passes over whole frames, and any of them may have saved it: Python's JIT
+ * does so in the second.
+ */
+static bool try_return_address(const struct attempt *attempt, uint64_t slot, uint64_t pc)
+{
+	if (try_pushes(attempt, slot, pc, 1, CALLEE_SAVED))
+		return true;
+	cursor_return(&attempt->walk->cursor, slot + WORD, pc);
+	return confirm(attempt) ||
+	       (!attempt->site && try_pushes(attempt, slot, pc, CALLEE_SAVED + 1, MOST_PUSHES));
 }
 
 static bool scan(const struct attempt *attempt)
