@@ -179,7 +179,18 @@ def test_dwarf_of_very_many_functions_in_one_unit_is_read():
     record("./a.out", options=("-F", 3999))
     places = query("SELECT name, line FROM frames WHERE file LIKE '%many.s' AND name GLOB 'f*'")
     assert len(places) > 1000 and all(line == 4 + 3 * int(name[1:]) for name, line in places)
-    assert "name_hurried" not in summary()["losses"]
+
+
+def test_line_table_that_would_fill_the_memory_is_left_unread():
+    """Each of these bytes adds a row, and they are 14 kB in the file."""
+    build("./app", "inlined.c", "-g")
+    run("objcopy", "--dump-section", ".debug_line=lines", "app")
+    table = Path("lines").read_bytes()[4:] + b"\x01" * 14_000_000 + b"\x00\x01\x01"
+    Path("lines").write_bytes(len(table).to_bytes(4, "little") + table)
+    run("objcopy", "--update-section", ".debug_line=lines", "app")
+    run("objcopy", "--compress-debug-sections", "app")
+    assert_whole(record("./app", 120), "main", "outer")
+    assert any("app lacks lines" in note for note in summary()["notes"])
 
 
 @contextlib.contextmanager

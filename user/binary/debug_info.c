@@ -67,14 +67,19 @@ void debug_info_free(struct debug_info *info)
 	free(info);
 }
 
-static bool open_dwarf(struct debug_info *info, struct dwarf_file *file, struct binary *binary)
+static uint64_t room_left(const struct debug_info *info)
 {
 	uint64_t held = *info->inflated;
+
+	return DWARF_MOST_INFLATED - MIN(held, DWARF_MOST_INFLATED);
+}
+
+static bool open_dwarf(struct debug_info *info, struct dwarf_file *file, struct binary *binary)
+{
 	int result;
 
 	guard_enter();
-	result =
-		dwarf_file_open(file, binary, DWARF_MOST_INFLATED - MIN(held, DWARF_MOST_INFLATED));
+	result = dwarf_file_open(file, binary, room_left(info));
 	binary_leave_guard(binary);
 	*info->inflated += file->inflated;
 	info->too_large |= result == -E2BIG;
@@ -86,7 +91,7 @@ static void index_dwarf(struct debug_info *info, struct binary *binary)
 	if (!open_dwarf(info, &info->dwarf, binary))
 		return;
 	guard_enter();
-	info->index = dwarf_index_new(info->dwarf.dwarf);
+	info->index = dwarf_index_new(info->dwarf.dwarf, info->dwarf.line_tables);
 	if (!binary_leave_guard(binary) || !info->index)
 		drop_dwarf(info);
 }
@@ -245,14 +250,17 @@ static bool dwarf_is_intact(struct debug_info *info)
 
 void debug_info_prepare(struct debug_info *info, uint64_t address)
 {
+	uint64_t taken = 0;
 	bool intact;
 
 	if (!needs_dwarf(info, address))
 		return;
 	guard_enter();
 	intact = dwarf_is_intact(info);
-	if (intact)
-		dwarf_index_prepare(info->index, address);
+	if (intact && !dwarf_index_prepare(info->index, address, room_left(info), &taken))
+		info->too_large = true;
+	info->dwarf.inflated += taken;
+	*info->inflated += taken;
 	if (!guard_leave() || !intact)
 		drop_dwarf(info);
 }

@@ -37,7 +37,7 @@ void debug_info_load(struct debug_info *info, const struct debug_search *search)
 /* Whether another search could add something. */
 bool debug_info_lacks_file(const struct debug_info *info);
 
-/* Whether DWARF was left unread because it would inflate past the limit. */
+/* Whether any DWARF was left unread because it would take memory past the limit. */
 bool debug_info_is_too_large(const struct debug_info *info);
 
 /* An address must be prepared before its lines can be found. */

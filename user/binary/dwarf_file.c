@@ -109,6 +109,15 @@ static void end_at_nul(Elf *elf, const char *kind)
 	}
 }
 
+static const Elf_Data *find_line_tables(Elf *elf)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf_find_section(elf, ".debug_line", &header);
+
+	return elf_getdata(section ? section : elf_find_section(elf, ".zdebug_line", &header),
+			   NULL);
+}
+
 int dwarf_file_open(struct dwarf_file *file, struct binary *binary, uint64_t most_inflated)
 {
 	int result = -ENOENT;
@@ -124,6 +133,7 @@ int dwarf_file_open(struct dwarf_file *file, struct binary *binary, uint64_t mos
 		dwarf_file_close(file);
 		return result;
 	}
+	file->line_tables = find_line_tables(file->elf);
 	end_at_nul(file->elf, "info");
 	end_at_nul(file->elf, "str");
 	end_at_nul(file->elf, "line_str");

@@ -16,7 +16,8 @@ struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
 	struct dwarf_supplement supplement;
-	uint64_t inflated; /* bytes */
+	const Elf_Data *line_tables; /* inflated; may be NULL */
+	uint64_t inflated;	     /* bytes, with what its index holds */
 };
 
 /*

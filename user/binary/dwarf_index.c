@@ -13,6 +13,9 @@ enum {
 	/* Entries may share a list of ranges, so the file's size does not bound these. */
 	MOST_RANGES = 1 << 24,
 	MOST_CALLS_IN_FUNCTION = 1 << 18,
+	/* What libdw keeps of a row of a line table, and needs while it sorts them. */
+	ROW_BYTES = 64,
+	ROW_PEAK_BYTES = 160,
 };
 
 /* One span of an inlined call. */
@@ -29,7 +32,7 @@ struct function {
 
 struct unit {
 	Dwarf_Die entry;
-	bool prepared;
+	bool prepared, has_lines;
 	struct ranges spans; /* a value is an index into `functions` */
 	ARRAY(struct function) functions;
 	ARRAY(struct call) calls;
@@ -37,7 +40,8 @@ struct unit {
 
 struct dwarf_index {
 	Dwarf *dwarf;
-	struct ranges spans; /* a value is an index into `units` */
+	const Elf_Data *line_tables; /* may be NULL */
+	struct ranges spans;	     /* a value is an index into `units` */
 	ARRAY(struct unit) units;
 	size_t range_count;
 };
@@ -72,7 +76,7 @@ static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, struct ranges
 	return any;
 }
 
-struct dwarf_index *dwarf_index_new(Dwarf *dwarf)
+struct dwarf_index *dwarf_index_new(Dwarf *dwarf, const Elf_Data *line_tables)
 {
 	struct dwarf_index *index = calloc(1, sizeof(*index));
 	Dwarf_Die entry;
@@ -81,6 +85,7 @@ struct dwarf_index *dwarf_index_new(Dwarf *dwarf)
 	if (!index)
 		return NULL;
 	index->dwarf = dwarf;
+	index->line_tables = line_tables;
 	/* Asking for a skeleton's other half would make libdw open the path that it names. */
 	for (Dwarf_CU *unit = NULL;
 	     dwarf_get_units(dwarf, unit, &unit, NULL, &type, &entry, NULL) == 0 &&
@@ -200,20 +205,46 @@ static void read_children(struct walk *walk, Dwarf_Die *parent, unsigned depth)
 	} while (dwarf_siblingof(&entry, &entry) == 0);
 }
 
-void dwarf_index_prepare(struct dwarf_index *index, uint64_t address)
+/* Each byte of a line table can make a row. */
+static uint64_t most_rows(const struct dwarf_index *index, struct unit *unit)
+{
+	const Elf_Data *tables = index->line_tables;
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+	uint32_t size;
+
+	if (!tables || !tables->d_buf ||
+	    dwarf_formudata(dwarf_attr(&unit->entry, DW_AT_stmt_list, &attribute), &offset) != 0 ||
+	    offset >= tables->d_size || tables->d_size - offset < sizeof(size))
+		return 0;
+	/* A 64-bit table starts with the largest size, and counts as the rest of the section. */
+	memcpy(&size, (const char *)tables->d_buf + offset, sizeof(size));
+	return MIN(size, tables->d_size - offset);
+}
+
+bool dwarf_index_prepare(struct dwarf_index *index, uint64_t address, uint64_t room,
+			 uint64_t *taken)
 {
 	struct unit *unit = find_unit(index, address);
 	Dwarf_Lines *lines;
-	size_t count;
+	size_t count = 0;
+	uint64_t rows;
 
 	if (!unit || unit->prepared)
-		return;
+		return true;
+	unit->prepared = true;
+	rows = most_rows(index, unit);
+	if (rows >= room / ROW_PEAK_BYTES)
+		return false;
 	read_children(&(struct walk){ index, unit, 0 }, &unit->entry, 0);
 	if (!ranges_sort(&unit->spans))
 		ranges_clear(&unit->spans);
 	/* libdw keeps them. */
-	dwarf_getsrclines(&unit->entry, &lines, &count);
-	unit->prepared = true;
+	unit->has_lines = rows && dwarf_getsrclines(&unit->entry, &lines, &count) == 0;
+	*taken += count * ROW_BYTES + unit->calls.capacity * sizeof(struct call) +
+		  unit->functions.capacity * sizeof(struct function) +
+		  unit->spans.list.capacity * sizeof(struct range);
+	return true;
 }
 
 static char *copy_text(const char *text)
@@ -249,7 +280,8 @@ static void set_place_of_call(struct unit *unit, Dwarf_Die *entry, struct source
 
 	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_line, &attribute), &number) == 0)
 		caller->line = number;
-	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0 &&
+	if (unit->has_lines &&
+	    dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0 &&
 	    dwarf_getsrcfiles(&unit->entry, &files, &count) == 0 && number < count)
 		caller->file = copy_text(dwarf_filesrc(files, number, NULL, NULL));
 }
@@ -301,7 +333,7 @@ void dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source
 			return;
 	}
 	last = &source->frames[source->count - 1];
-	line = dwarf_getsrc_die(&unit->entry, address);
+	line = unit->has_lines ? dwarf_getsrc_die(&unit->entry, address) : NULL;
 	if (line && dwarf_lineno(line, &number) == 0) {
 		last->line = number;
 		last->file = copy_text(dwarf_linesrc(line, NULL, NULL));

@@ -11,13 +11,17 @@
 struct dwarf_index;
 
 /* NULL if no unit has code, or memory runs out. */
-struct dwarf_index *dwarf_index_new(Dwarf *dwarf);
+struct dwarf_index *dwarf_index_new(Dwarf *dwarf, const Elf_Data *line_tables);
 void dwarf_index_free(struct dwarf_index *index);
 
 bool dwarf_index_is_prepared(const struct dwarf_index *index, uint64_t address);
 
-/* Takes time in proportion to the unit's size. */
-void dwarf_index_prepare(struct dwarf_index *index, uint64_t address);
+/*
+ * Takes time in proportion to the unit's size, and adds the bytes that it keeps to `taken`. False
+ * if the unit might need more than `room`: it then counts as prepared, and describes nothing.
+ */
+bool dwarf_index_prepare(struct dwarf_index *index, uint64_t address, uint64_t room,
+			 uint64_t *taken);
 
 /* Fills an empty `source`. It stays empty if the address is not described, or not prepared. */
 void dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source *source);

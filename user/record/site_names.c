@@ -86,8 +86,8 @@ static void note_trouble(struct site_names *names, struct module *module,
 	module->noted = true;
 	if (debug_info_is_too_large(info))
 		profile_writer_note(names->writer,
-				    "%s has no lines or inlined frames: its DWARF would take the "
-				    "total, uncompressed, past %d GiB.",
+				    "%s lacks lines and inlined frames: its DWARF would take the "
+				    "total in memory past %d GiB.",
 				    path_name(path), (int)(DWARF_MOST_INFLATED >> 30));
 	if (failure == -ELIBACC)
 		profile_writer_note(names->writer,
@@ -142,7 +142,7 @@ static uint32_t name_site(struct site_names *names, struct module *module, struc
 		info = debug_file_get(module->debug, address, &final);
 	if (!final && (id = hash_map_get(&module->hurried, site->offset)))
 		return id;
-	if (info && final && !module->noted)
+	if (info && final && (!module->noted || debug_info_is_too_large(info)))
 		note_trouble(names, module, info, binary->path);
 	symbol = module->symbols ? symbols_find(module->symbols, site->offset, &start) : NULL;
 	if (info)
