@@ -159,6 +159,15 @@ def test_fifos_in_place_of_debug_files_hold_nothing_up():
     assert query("SELECT 1 FROM frames WHERE name = 'outer' AND line")
 
 
+def test_vast_sparse_debug_file_holds_nothing_up():
+    run("objcopy", "--add-gnu-debuglink=app.debug", split("-Wl,--build-id=none"))
+    os.truncate("app.debug", 64 << 30)
+    build("./next", "inlined.c", "-g")
+    stacks = record("sh", "-c", "./app 60; ./next 120")
+    os.unlink("app.debug")
+    assert_whole(stacks, "next", *WHOLE)
+
+
 def test_mini_debug_info_names_local_functions():
     split("-rdynamic")
     run("objcopy", "-S", "--keep-symbol=outer", "app.debug", "mini")

@@ -11,6 +11,11 @@
 #include <limits.h>
 #include <zlib.h>
 
+enum {
+	MOST_HOLE_BLOCKS = (256 << 20) / S_BLKSIZE,
+	MOST_COMPRESSION = 16, /* by the file system */
+};
+
 struct debug_info {
 	struct binary *binary;
 	atomic_uint_least64_t *inflated;
@@ -118,6 +123,13 @@ static void read_link(struct debug_info *info)
 		info->link_name[0] = '\0';
 }
 
+/* Terabytes of holes cost their maker nothing, and would keep all other files waiting. */
+static bool is_mostly_holes(const struct stat *status)
+{
+	return status->st_size / S_BLKSIZE >
+	       MOST_HOLE_BLOCKS + MOST_COMPRESSION * status->st_blocks;
+}
+
 static bool belongs(const struct debug_info *info, struct binary *file)
 {
 	const struct stat *own = &info->binary->status;
@@ -128,6 +140,8 @@ static bool belongs(const struct debug_info *info, struct binary *file)
 		return false;
 	if (info->binary->build_id[0])
 		return strcmp(info->binary->build_id, file->build_id) == 0;
+	if (is_mostly_holes(&file->status))
+		return false;
 	guard_enter();
 	checksum = crc32_z(0, file->bytes, file->status.st_size);
 	return binary_leave_guard(file) && checksum == info->link_checksum;
