@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -149,6 +150,21 @@ def test_reused_address_has_the_name_of_its_time(memory):
     for name in "first", "second":
         phase = stacks.through(f"run_{name}")
         assert phase.weight(f"{name}_[j]") >= phase.weight() - 25 > 200
+
+
+def test_samples_handled_after_their_address_was_reused_keep_the_earlier_name():
+    with started(build("./jit", "jit.c"), "wait") as jit:
+        try:
+            await_ready(jit)
+            with recording("-p", jit.pid, "-F", 499) as recorder:
+                recorder.send_signal(signal.SIGSTOP)
+                order(jit)
+                recorder.send_signal(signal.SIGCONT)
+        finally:
+            Path(f"/tmp/perf-{jit.pid}.map").unlink(missing_ok=True)
+    for name in "first", "second":
+        phase = folded().through(f"run_{name}")
+        assert phase.weight(f"{name}_[j]") >= phase.weight() - 15 > 100
 
 
 def test_map_written_at_exit_names_earlier_samples():

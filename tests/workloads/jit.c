@@ -1,9 +1,10 @@
 /*
- * Usage: jit [late | shared]
+ * Usage: jit [late | shared | wait]
  *
  * Runs generated code at one address: for 300 ms as `first`, then for 300 ms as `second`. It lists
  * each in its perf map before running it, or with `late` only `second`, as it exits.
- * With `shared`, the code is in a memory file.
+ * With `shared`, the code is in a memory file. With `wait`, it waits for a line of input before
+ * and after.
  */
 #include "spin.h"
 
@@ -39,6 +40,7 @@ int main(int argc, char **argv)
 	/* push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
 	static const char loop[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
 	int late = argc > 1 && strcmp(argv[1], "late") == 0;
+	int waits = argc > 1 && strcmp(argv[1], "wait") == 0;
 	int fd = argc > 1 && strcmp(argv[1], "shared") == 0 ? memfd_create("code", 0) : -1;
 	void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
@@ -46,6 +48,8 @@ int main(int argc, char **argv)
 	if (code == MAP_FAILED || (fd >= 0 && ftruncate(fd, 4096) < 0))
 		return 1;
 	memcpy(code, loop, sizeof(loop));
+	if (waits)
+		await_order();
 	if (!late)
 		list(code, "first");
 	run_first(code);
@@ -54,5 +58,7 @@ int main(int argc, char **argv)
 	run_second(code);
 	if (late)
 		list(code, "second");
+	if (waits)
+		await_order();
 	return 0;
 }
