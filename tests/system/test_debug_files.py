@@ -295,7 +295,7 @@ def test_slow_server_holds_up_no_commit_and_its_names_reach_stored_samples():
                     "./app 200; read line", env=environment) as recorder:
         wait_until(lambda: f"/buildid/{build_id('app')}/debuginfo" in asked)
         # The alternative is the storing thread's whole patience, which is 10 seconds.
-        wait_until(lambda: folded().weight("app") > 150, timeout=8)
+        wait_until(lambda: folded().weight("app") > 150, timeout=9)
         release.set()
         recorder.communicate("\n", timeout=60)
     assert_whole(folded().through("app"), "main", "outer")

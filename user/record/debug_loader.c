@@ -10,6 +10,8 @@
 
 #define PATIENCE_NS (DEBUG_PATIENCE_SECONDS * NS_PER_SECOND)
 #define CHECK_EVERY_NS (10 * NS_PER_MS)
+#define LAG_NS NS_PER_SECOND
+#define STARVED_LAG_NS (5 * NS_PER_SECOND)
 #define ANNOUNCE_AFTER_NS (2 * NS_PER_SECOND)
 
 /* While it is busy, a worker has its `info`. */
@@ -34,6 +36,7 @@ struct worker {
 
 	/* The storing thread's. */
 	uint64_t patience_ns, rested_since_ns;
+	uint64_t cpu_on_time_ns; /* what the worker had used when the queue was last on time */
 	const char *announcement;
 };
 
@@ -263,6 +266,24 @@ static void wait_briefly(struct debug_loader *loader, const struct task *task, u
 	pthread_mutex_unlock(&loader->lock);
 }
 
+/*
+ * What waits in the queue is not committed, and would die with the recorder. But on a crowded
+ * machine even a small file takes a second, so the reader is judged by its CPU time, up to a point.
+ */
+static bool is_late(struct worker *worker)
+{
+	uint64_t lag_ns = queue_lag_ns(worker->loader->options.queue), cpu_ns;
+	clockid_t clock;
+
+	if (worker == &worker->loader->fetcher || pthread_getcpuclockid(worker->thread, &clock))
+		return lag_ns > LAG_NS;
+	cpu_ns = clock_read_ns(clock);
+	if (lag_ns < LAG_NS / 4)
+		worker->cpu_on_time_ns = cpu_ns;
+	return lag_ns > STARVED_LAG_NS ||
+	       (lag_ns > LAG_NS && cpu_ns - worker->cpu_on_time_ns > LAG_NS / 4 * 3);
+}
+
 /* Patience comes back at half the rate at which it is spent, so that the backlog clears. */
 static bool await(struct worker *worker, struct task *task)
 {
@@ -281,8 +302,7 @@ static bool await(struct worker *worker, struct task *task)
 						  worker->announcement);
 			worker->announcement = NULL;
 		}
-		/* What waits in the queue is not committed, and would die with the recorder. */
-		if ((late = queue_is_late(loader->options.queue)))
+		if ((late = is_late(worker)))
 			break;
 		wait_briefly(loader, task, now_ns + CHECK_EVERY_NS);
 		now_ns = clock_read_ns(CLOCK_MONOTONIC);

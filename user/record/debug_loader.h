@@ -1,6 +1,6 @@
 /*
  * Reads debug information on other threads, one for files and one for debuginfod. The storing
- * thread waits for them only while that can lose no sample and delays no commit by more than a
+ * thread waits for them only while that can lose no sample and delays no commit by much over a
  * second, and only for so long.
  */
 #pragma once

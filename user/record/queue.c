@@ -119,10 +119,11 @@ bool queue_is_filling(const struct queue *queue)
 	return queue->chunks >= queue->most_chunks / 8 * 3;
 }
 
-bool queue_is_late(const struct queue *queue)
+uint64_t queue_lag_ns(const struct queue *queue)
 {
-	return queue->reading && !queue->closed &&
-	       clock_read_ns(CLOCK_MONOTONIC) > queue->reading->started_ns + NS_PER_SECOND;
+	if (!queue->reading || queue->closed)
+		return 0;
+	return clock_read_ns(CLOCK_MONOTONIC) - queue->reading->started_ns;
 }
 
 static struct chunk *take_chunk(struct queue *queue)

@@ -23,8 +23,8 @@ void queue_close(struct queue *queue);
 /* Whether the receiver should stop dawdling: half of the room for samples is taken. */
 bool queue_is_filling(const struct queue *queue);
 
-/* For the receiver: whether its message is over a second old, and more are still being added. */
-bool queue_is_late(const struct queue *queue);
+/* For the receiver: about how old its message is, or 0 once the queue is closed. */
+uint64_t queue_lag_ns(const struct queue *queue);
 
 /* Waits for the next message, which lasts until the next call. NULL at the end. */
 const struct message *queue_take(struct queue *queue);
