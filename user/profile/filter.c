@@ -150,14 +150,30 @@ static void remove_operations(const struct filter *filter, struct profile *profi
 	profile->operations.count = kept;
 }
 
+/* One stack can fill seconds of a trace, so only its part within the range is kept. */
+static void clip_to_range(struct profile *profile, struct weighted_sample *sample)
+{
+	struct profile_metric *metric = &profile->metrics.items[sample->metric];
+	uint64_t start_ns = MAX(sample->time_ns, profile->from_ns);
+	uint64_t end_ns = MIN(sample->time_ns + sample->weight, profile->to_ns);
+
+	if (start_ns >= end_ns || end_ns - start_ns == sample->weight ||
+	    strcmp(metric->name, "host") != 0 || strcmp(metric->unit, "nanoseconds") != 0)
+		return;
+	metric->removed += sample->weight - (end_ns - start_ns);
+	sample->time_ns = start_ns;
+	sample->weight = end_ns - start_ns;
+}
+
 static void remove_weighted(const struct filter *filter, struct profile *profile,
 			    const struct verdicts *verdicts)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < profile->weighted.count; i++) {
-		const struct weighted_sample *sample = &profile->weighted.items[i];
+		struct weighted_sample *sample = &profile->weighted.items[i];
 
+		clip_to_range(profile, sample);
 		if (verdicts->threads[sample->thread] &&
 		    passes(filter, profile, sample->time_ns, verdicts->stacks[sample->stack]))
 			profile->weighted.items[kept++] = *sample;
