@@ -47,13 +47,6 @@ static const char *known_text(struct perf_reader *reader, struct slice text)
 		       : "";
 }
 
-static bool is_jit(struct slice path)
-{
-	return (slice_find(path, "/perf-") && slice_ends(path, ".map")) ||
-	       (slice_find(path, "/jitted-") && slice_ends(path, ".so")) ||
-	       slice_starts(path, "[JIT]");
-}
-
 /* Code with no symbol is named after its file, as other tools do: perf gives no function's start.
  */
 static const char *name_after_module(struct importer *importer, const char *path)
@@ -101,7 +94,7 @@ static void add_frames(struct perf_reader *reader, struct perf_frame parsed)
 		path = known_text(reader, parsed.module);
 		frame.module = importer_module(importer, path, NULL);
 		frame.kind = spelling_is_kernel(parsed.module) ? FRAME_KERNEL
-			     : is_jit(parsed.module)	       ? FRAME_JIT
+			     : spelling_is_jit(parsed.module)  ? FRAME_JIT
 							       : FRAME_NATIVE;
 	}
 	if (!slice_size(parsed.symbol) || slice_is(parsed.symbol, "[unknown]")) {

@@ -159,6 +159,7 @@ static struct profile_frame frame_in(struct pprof_reader *reader, const Pprof__M
 	};
 	struct profile_frame frame = { .kind = FRAME_NATIVE };
 	const char *path = mapping ? text(reader, mapping->path_text) : "", *build_id;
+	struct slice file;
 
 	for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
 		if (kinds[kind] && strcmp(path, kinds[kind]) == 0)
@@ -167,9 +168,11 @@ static struct profile_frame frame_in(struct pprof_reader *reader, const Pprof__M
 		return frame;
 	build_id = text(reader, mapping->build_id_text);
 	frame.module = importer_module(reader->importer, path, *build_id ? build_id : NULL);
-	frame.kind = spelling_is_kernel((struct slice){ path, path + strnlen(path, PATH_MAX) })
-			     ? FRAME_KERNEL
-			     : FRAME_NATIVE;
+	file = (struct slice){ path, path + strnlen(path, PATH_MAX) };
+	if (spelling_is_kernel(file))
+		frame.kind = FRAME_KERNEL;
+	else if (spelling_is_jit(file))
+		frame.kind = FRAME_JIT;
 	return frame;
 }
 
@@ -184,7 +187,9 @@ static const char *function_name(struct pprof_reader *reader, const Pprof__Funct
 
 	if (importer_failed(reader->importer) || reader->function_names[index])
 		return importer_failed(reader->importer) ? "" : reader->function_names[index];
-	if (kind == FRAME_NATIVE)
+	/* As in pprof, a name with no system name is final, unless it is plainly mangled. */
+	if (kind == FRAME_NATIVE &&
+	    (function->system_name_text || slice_starts(name, "_Z") || slice_starts(name, "_R")))
 		return reader->function_names[index] = spelling_of_function(reader->importer, name);
 	/* Reports add a Python function's file to its name again. */
 	snprintf(tail, sizeof(tail), " (%.255s)", path_name(file));

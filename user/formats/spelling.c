@@ -182,3 +182,10 @@ bool spelling_is_kernel(struct slice path)
 	return slice_starts(path, "[") || slice_starts(path, "bpf_") ||
 	       slice_starts(file, "vmlinu") || slice_ends(file, ".ko") || slice_find(file, ".ko.");
 }
+
+bool spelling_is_jit(struct slice path)
+{
+	return (slice_find(path, "/perf-") && slice_ends(path, ".map")) ||
+	       (slice_find(path, "/jitted-") && slice_ends(path, ".so")) ||
+	       slice_starts(path, "[JIT]");
+}

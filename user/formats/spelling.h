@@ -27,3 +27,6 @@ enum frame_kind spelling_take_suffix(struct slice *name);
 
 /* Whether a module is the kernel or part of it. */
 bool spelling_is_kernel(struct slice path);
+
+/* Whether a module is a perf map or a jitdump's file. */
+bool spelling_is_jit(struct slice path);
