@@ -1,6 +1,7 @@
 #include "cli/diff_runs.h"
 
 #include "cli/output_options.h"
+#include "profile/redact.h"
 
 #include <dirent.h>
 
@@ -148,9 +149,10 @@ static int add_run(const struct outputs *outputs, struct comparison *comparison,
 	shortfall->removed += read - whole;
 	if (!add_remarks(comparison, shortfall, profile))
 		return error_no_memory(error);
+	if (outputs->redact)
+		path = redact_file_name(path_name(path));
 	return filter_apply(&focus, outputs->shape.lines, profile, error)
-		       ?: comparison_add(comparison, side, outputs->redact ? path_name(path) : path,
-					 profile, metric, whole, error);
+		       ?: comparison_add(comparison, side, path, profile, metric, whole, error);
 }
 
 static bool note_shortfall(struct comparison *comparison, enum side side,
