@@ -143,7 +143,8 @@ static void add_commands(yajl_gen json, const struct profile *profile)
 
 	json_open_array(json, "commands");
 	for (size_t i = 0; i < MIN(profile->sources.count, DESCRIBED_LIMIT); i++) {
-		const char *command = profile->sources.items[i].command;
+		const char *command =
+			profile_shared_text(profile, profile->sources.items[i].command);
 
 		if (*command && strcmp(command, last) != 0)
 			json_text(json, NULL, command);
@@ -184,7 +185,8 @@ static void add_threads(yajl_gen json, const struct profile *profile,
 int html_heading_write(const struct report *report, const struct html_contents *contents, FILE *out,
 		       struct error *error)
 {
-	const char *target = report->profile->sources.items[0].target;
+	const char *target =
+		profile_shared_text(report->profile, report->profile->sources.items[0].target);
 	struct html_part part;
 	int result = html_part_begin(&part, out, error);
 

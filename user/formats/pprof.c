@@ -137,7 +137,8 @@ static void put_comments(struct pprof_writer *writer)
 
 	put_comment(&writer->tables, report->title ?: "");
 	if (profile->sources.count == 1)
-		put_comment(&writer->tables, profile->sources.items[0].command);
+		put_comment(&writer->tables,
+			    profile_shared_text(profile, profile->sources.items[0].command));
 	for (size_t i = 0; i < profile->labels.count; i++) {
 		const struct profile_label *label = &profile->labels.items[i];
 		char *text;

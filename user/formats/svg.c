@@ -94,7 +94,8 @@ static void each_note(const void *source, void (*say)(void *context, const char 
 		      void *context)
 {
 	const struct report *report = source;
-	const char *command = report->profile->sources.items[0].command;
+	const char *command =
+		profile_shared_text(report->profile, report->profile->sources.items[0].command);
 	int size = words_prefix_size(command, COMMAND_LIMIT);
 	char text[4 * COMMAND_LIMIT + 8];
 
@@ -107,7 +108,8 @@ static void each_note(const void *source, void (*say)(void *context, const char 
 static int draw(const struct report *report, const struct call_tree *tree, FILE *out,
 		struct error *error)
 {
-	const char *target = report->profile->sources.items[0].target;
+	const char *target =
+		profile_shared_text(report->profile, report->profile->sources.items[0].target);
 	struct flame_graph graph = {
 		.tree = tree,
 		.title = report->title

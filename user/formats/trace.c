@@ -77,7 +77,7 @@ int format_trace(const struct report *report, FILE *out, struct error *error)
 		return error_no_memory(error);
 	trace_note(&trace, report->title ?: "");
 	if (profile->sources.count == 1)
-		trace_note(&trace, profile->sources.items[0].command);
+		trace_note(&trace, profile_shared_text(profile, profile->sources.items[0].command));
 	words_each_caveat(report, trace_note, &trace);
 	name_threads(&trace, metric);
 	result = trace_put_samples(&trace, metric, error);

@@ -120,6 +120,15 @@ bool profile_add_note(struct profile *profile, const char *text);
 /* The time from the first recording's start to the last one's end, within the filter's range. */
 void profile_span(const struct profile *profile, uint64_t *start_ns, uint64_t *end_ns);
 
+/*
+ * The command or target of a source, for a file that may be shared. They hold the command lines of
+ * processes that a filter of tasks removed, so under one they are withheld.
+ */
+static inline const char *profile_shared_text(const struct profile *profile, const char *text)
+{
+	return profile->tasks_filtered ? "" : text;
+}
+
 /* The highest rate among the recordings. */
 uint32_t profile_rate_hz(const struct profile *profile);
 
