@@ -23,6 +23,16 @@ static int compare_times(const void *left, const void *right)
 	return (a->ticks > b->ticks) - (a->ticks < b->ticks);
 }
 
+/* A trace's events are, and sorting would take a copy of them all. */
+static bool are_sorted(const struct html_event *events, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (events[i].lane != events[i - 1].lane ? events[i].lane < events[i - 1].lane
+							 : events[i].ticks < events[i - 1].ticks)
+			return false;
+	return true;
+}
+
 /* Deals the events into lanes, most of which are then in time order already. */
 static bool sort_events(struct html_metric *metric)
 {
@@ -155,7 +165,7 @@ int html_metric_write(struct html_metric *metric, FILE *out, struct error *error
 	struct html_part part;
 	int result;
 
-	if (!ranks || !column || !sort_events(metric))
+	if (!ranks || !column || !(are_sorted(metric->events.items, events) || sort_events(metric)))
 		return error_no_memory(error);
 	result = html_part_begin(&part, out, error);
 	if (result)
