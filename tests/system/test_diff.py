@@ -247,3 +247,12 @@ def test_real_runs_pass_when_identical_and_fail_when_slower():
                       slow_ms)
     stackfuse("diff", "old", "same", "--fail-above", "20%")
     stackfuse("diff", "old", "new", "--fail-above", "20%", "--focus", "^second$", status=REGRESSION)
+
+
+def test_sides_with_long_paths_are_told_apart():
+    Path("é" * 40).mkdir()
+    sides = ["é" * 40 + "/" + side for side in ("old", "newer")]
+    for side in sides:
+        steady(side, {"main": 100}, count=1)
+    picture = stackfuse("diff", *sides, "--format", "svg").stdout
+    assert re.search(r"…é+/old/0\.folded → …é+/newer/0\.folded", picture)

@@ -24,8 +24,12 @@ struct words diff_words_side(const struct comparison *comparison, enum side side
 {
 	const char *name = comparison->runs[side].items[0].name;
 	size_t others = comparison->runs[side].count - 1;
+	/* The sides' paths tend to differ only near their ends. */
+	const char *end = name + strlen(name) - MIN(strlen(name), 40);
 
-	return words_of("%.*s%s%s", words_prefix_size(name, 40), name, others ? " and " : "",
+	while ((*end & 0xc0) == 0x80)
+		end++;
+	return words_of("%s%s%s%s", end > name ? "\u2026" : "", end, others ? " and " : "",
 			others ? words_counted(others, "more run").text : "");
 }
 

@@ -202,7 +202,8 @@ static void add_frame(struct pprof_reader *reader, struct profile_frame frame)
 {
 	if (!frame.module &&
 	    (strcmp(frame.name, MARK_TRUNCATED) == 0 || strcmp(frame.name, MARK_RECOVERED) == 0 ||
-	     strcmp(frame.name, MARK_NO_LAUNCH_STACK) == 0 || strcmp(frame.name, MARK_NO_STACK) == 0))
+	     strcmp(frame.name, MARK_NO_LAUNCH_STACK) == 0 ||
+	     strcmp(frame.name, MARK_NO_STACK) == 0))
 		frame.kind = FRAME_MARK;
 	importer_check(reader->importer, array_push(&reader->location_frames,
 						    importer_frame(reader->importer, frame)));
