@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "record/python_stacks.h"
 
-/* Recovery may do two million steps a second, each of up to 120 ns, and as many at a stretch. */
-#define RECOVERY_STEP_NS 500
+/* Recovery may do a million steps a second, each of up to 300 ns, and as many at a stretch. */
+#define RECOVERY_STEP_NS 1000
 #define RECOVERY_DEBT_MOST_NS NS_PER_SECOND
 
 struct tracker {
