@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 #include "binary/demangle.h"
-#include "binary/ranges.h"
+#include "binary/line_table.h"
 
 #include <dwarf.h>
 
@@ -13,8 +13,7 @@ enum {
 	/* Entries may share a list of ranges, so the file's size does not bound these. */
 	MOST_RANGES = 1 << 24,
 	MOST_CALLS_IN_FUNCTION = 1 << 18,
-	/* What libdw keeps of a row of a line table, and needs while it sorts them. */
-	ROW_BYTES = 64,
+	/* What libdw needs for a row of a line table while it sorts them. */
 	ROW_PEAK_BYTES = 160,
 };
 
@@ -32,7 +31,8 @@ struct function {
 
 struct unit {
 	Dwarf_Die entry;
-	bool prepared, has_lines;
+	bool prepared;
+	struct line_table lines;
 	struct ranges spans; /* a value is an index into `functions` */
 	ARRAY(struct function) functions;
 	ARRAY(struct call) calls;
@@ -44,6 +44,7 @@ struct dwarf_index {
 	struct ranges spans;	     /* a value is an index into `units` */
 	ARRAY(struct unit) units;
 	size_t range_count;
+	struct line_reader line_reader;
 };
 
 struct span_reader {
@@ -105,11 +106,13 @@ void dwarf_index_free(struct dwarf_index *index)
 		return;
 	for (size_t i = 0; i < index->units.count; i++) {
 		ranges_clear(&index->units.items[i].spans);
+		line_table_clear(&index->units.items[i].lines);
 		free(index->units.items[i].functions.items);
 		free(index->units.items[i].calls.items);
 	}
 	free(index->units.items);
 	ranges_clear(&index->spans);
+	line_reader_clear(&index->line_reader);
 	free(index);
 }
 
@@ -226,8 +229,6 @@ bool dwarf_index_prepare(struct dwarf_index *index, uint64_t address, uint64_t r
 			 uint64_t *taken)
 {
 	struct unit *unit = find_unit(index, address);
-	Dwarf_Lines *lines;
-	size_t count = 0;
 	uint64_t rows;
 
 	if (!unit || unit->prepared)
@@ -239,9 +240,9 @@ bool dwarf_index_prepare(struct dwarf_index *index, uint64_t address, uint64_t r
 	read_children(&(struct walk){ index, unit, 0 }, &unit->entry, 0);
 	if (!ranges_sort(&unit->spans))
 		ranges_clear(&unit->spans);
-	/* libdw keeps them. */
-	unit->has_lines = rows && dwarf_getsrclines(&unit->entry, &lines, &count) == 0;
-	*taken += count * ROW_BYTES + unit->calls.capacity * sizeof(struct call) +
+	if (rows)
+		*taken += line_table_read(&unit->lines, &index->line_reader, &unit->entry);
+	*taken += unit->calls.capacity * sizeof(struct call) +
 		  unit->functions.capacity * sizeof(struct function) +
 		  unit->spans.list.capacity * sizeof(struct range);
 	return true;
@@ -271,19 +272,17 @@ static char *name_of(Dwarf_Die *entry)
 	return copy_attribute(entry, DW_AT_name);
 }
 
-static void set_place_of_call(struct unit *unit, Dwarf_Die *entry, struct source_frame *caller)
+static void set_place_of_call(const struct dwarf_index *index, const struct unit *unit,
+			      Dwarf_Die *entry, struct source_frame *caller)
 {
 	Dwarf_Attribute attribute;
-	Dwarf_Files *files;
 	Dwarf_Word number;
-	size_t count;
 
 	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_line, &attribute), &number) == 0)
 		caller->line = number;
-	if (unit->has_lines &&
-	    dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0 &&
-	    dwarf_getsrcfiles(&unit->entry, &files, &count) == 0 && number < count)
-		caller->file = copy_text(dwarf_filesrc(files, number, NULL, NULL));
+	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0)
+		caller->file =
+			copy_text(line_table_file(&unit->lines, &index->line_reader, number));
 }
 
 static bool read_entry(const struct dwarf_index *index, struct unit *unit, uint32_t offset,
@@ -303,7 +302,7 @@ static bool add_calls(const struct dwarf_index *index, struct unit *unit,
 		if (address - call->start >= call->size ||
 		    !read_entry(index, unit, call->entry, &entry))
 			continue;
-		set_place_of_call(unit, &entry, &source->frames[source->count - 1]);
+		set_place_of_call(index, unit, &entry, &source->frames[source->count - 1]);
 		if (source->count == SOURCE_MOST_FRAMES)
 			return false;
 		source->frames[source->count++] = (struct source_frame){ .name = name_of(&entry) };
@@ -316,9 +315,8 @@ void dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source
 	struct unit *unit = find_unit(index, address);
 	const struct range *span;
 	struct source_frame *last;
-	Dwarf_Line *line;
 	Dwarf_Die entry;
-	int number;
+	uint32_t file;
 
 	if (!unit || !unit->prepared)
 		return;
@@ -333,9 +331,6 @@ void dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source
 			return;
 	}
 	last = &source->frames[source->count - 1];
-	line = unit->has_lines ? dwarf_getsrc_die(&unit->entry, address) : NULL;
-	if (line && dwarf_lineno(line, &number) == 0) {
-		last->line = number;
-		last->file = copy_text(dwarf_linesrc(line, NULL, NULL));
-	}
+	if (line_table_find(&unit->lines, address, &file, &last->line))
+		last->file = copy_text(line_table_file(&unit->lines, &index->line_reader, file));
 }
