@@ -8,7 +8,7 @@ SEC("uprobe")
 int on_launch(struct machine_registers *registers)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct plan plan = { .kind = WIRE_LAUNCH, .task = task, .pid = pid_in_scope(task) };
+	struct plan plan = { .kind = WIRE_LAUNCH, .pid = pid_in_scope(task) };
 
 	plan.correlation = MACHINE_FIRST_ARGUMENT(registers);
 	if (plan.pid && !take_snapshot(registers, &plan))

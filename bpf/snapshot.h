@@ -24,7 +24,6 @@
 
 struct plan {
 	struct machine_registers registers;
-	struct task_struct *task;
 	__u64 kernel_address; /* 0 in user mode */
 	__u64 start, size, stack_top;
 	__u64 second_start, second_size; /* of a goroutine's stack that the thread has left */
@@ -63,7 +62,7 @@ static __noinline __u64 plan_goroutine(struct plan *plan, struct task_struct *ta
 	return place == GO_ON_STACK ? stack.top : 0;
 }
 
-static __noinline void plan_stack(struct plan *plan, struct task_struct *task)
+static __always_inline void plan_stack(struct plan *plan, struct task_struct *task)
 {
 	__u64 sp = plan->registers.sp, known = plan_goroutine(plan, task), top, end;
 
@@ -98,6 +97,56 @@ static __noinline void plan_stack(struct plan *plan, struct task_struct *task)
 		plan->flags |= WIRE_CUT;
 }
 
+/*
+ * This and the other functions that are not static are verified once, not on each path that calls
+ * them. That shortens every start.
+ */
+__noinline int plan_snapshot(struct plan *plan)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!plan)
+		return 0;
+	plan->ring = sample_ring_index();
+	/*
+	 * exec sets end_code last: until then the old registers go with a new address space.
+	 * I/O workers have an address space, but zeros for registers.
+	 */
+	if (!(task->flags & PF_KTHREAD) && task->mm->end_code)
+		bpf_probe_read_kernel(&plan->registers, sizeof(plan->registers),
+				      (void *)bpf_task_pt_regs(task));
+	if (plan->registers.ip)
+		plan_stack(plan, task);
+	else
+		plan->flags |= WIRE_NO_USER;
+	return 0;
+}
+
+/* Returns a bit for each page that could not be read. */
+static __always_inline __u32 copy_by_page(char *bytes, __u64 address, __u64 size, __u64 pages)
+{
+	__u32 missing = 0;
+
+#pragma clang loop unroll(disable)
+	for (__u64 page = 0; page < pages && page * MACHINE_PAGE < size; page++) {
+		__u64 offset = page * MACHINE_PAGE;
+		__u64 failed =
+			bpf_probe_read_user(bytes + offset, MACHINE_PAGE, (void *)address + offset);
+
+		missing |= failed >> 63 << page;
+	}
+	return missing;
+}
+
+struct window {
+	char bytes[WINDOW_PAGES * MACHINE_PAGE];
+};
+
+__noinline int copy_window_by_page(struct window *window, __u64 address, __u64 size)
+{
+	return window ? (int)copy_by_page(window->bytes, address, size, WINDOW_PAGES) : 0;
+}
+
 /* One read if it can be done; a page that was never touched fails it, and then we go by page. */
 static __noinline void copy_stack(struct wire_snapshot *snapshot, const struct plan *plan,
 				  __u64 pages)
@@ -112,13 +161,19 @@ static __noinline void copy_stack(struct wire_snapshot *snapshot, const struct p
 	span->size = size;
 	if (!bpf_probe_read_user(snapshot->bytes, size, (void *)plan->start))
 		return;
+	if (pages < WINDOW_PAGES) {
+		span->missing_pages = copy_by_page(snapshot->bytes, plan->start, span->size, pages);
+		return;
+	}
 #pragma clang loop unroll(disable)
-	for (__u64 page = 0; page < pages && page * MACHINE_PAGE < span->size; page++) {
+	for (__u64 page = 0; page < pages && page * MACHINE_PAGE < span->size;
+	     page += WINDOW_PAGES) {
 		__u64 offset = page * MACHINE_PAGE;
-		__u64 failed = bpf_probe_read_user(snapshot->bytes + offset, MACHINE_PAGE,
-						   (void *)plan->start + offset);
+		__u64 missing =
+			(__u8)copy_window_by_page((void *)snapshot->bytes + offset,
+						  plan->start + offset, span->size - offset);
 
-		span->missing_pages |= failed >> 63 << page;
+		span->missing_pages |= missing << page;
 	}
 }
 
@@ -157,17 +212,28 @@ static __noinline void copy_goroutine_stack(struct wire_snapshot *snapshot, cons
 		span->size = size;
 }
 
-static __noinline void describe(struct wire_snapshot *snapshot, const struct plan *plan)
+/* All that a shrunken snapshot has. */
+struct snapshot_head {
+	char bytes[__builtin_offsetof(struct wire_snapshot, kernel)];
+};
+
+__noinline int describe(struct snapshot_head *head, const struct plan *plan)
 {
-	stamp(&snapshot->header, plan->kind, plan->task, plan->pid);
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct wire_snapshot *snapshot = (void *)head;
+
+	if (!snapshot || !plan)
+		return 0;
+	stamp(&snapshot->header, plan->kind, task, plan->pid);
 	snapshot->flags = plan->flags;
 	snapshot->kernel_depth = 0;
 	snapshot->correlation = plan->correlation;
-	snapshot->thread_key = plan->task->pid;
+	snapshot->thread_key = task->pid;
 	snapshot->kernel_address = plan->kernel_address;
 	snapshot->stack_top = plan->stack_top;
 	snapshot->registers = plan->registers;
 	__builtin_memset(snapshot->spans, 0, sizeof(snapshot->spans));
+	return 0;
 }
 
 /* `pages` is a constant at each call, as a reservation's size must be. */
@@ -183,7 +249,7 @@ static __always_inline bool send_whole(void *context, const struct plan *plan, _
 	snapshot = bpf_ringbuf_reserve(sample_ring(plan->ring), size, 0);
 	if (!snapshot)
 		return false;
-	describe(snapshot, plan);
+	describe((void *)snapshot, plan);
 	if (plan->kernel_address) {
 		long bytes = bpf_get_stack(context, snapshot->kernel, sizeof(snapshot->kernel), 0);
 
@@ -231,35 +297,22 @@ static __noinline bool send_fitting(void *context, const struct plan *plan)
 
 static __noinline bool send_shrunk(struct plan *plan)
 {
-	struct wire_snapshot *snapshot = bpf_ringbuf_reserve(
-		sample_ring(plan->ring), __builtin_offsetof(struct wire_snapshot, kernel), 0);
+	struct wire_snapshot *snapshot =
+		bpf_ringbuf_reserve(sample_ring(plan->ring), sizeof(struct snapshot_head), 0);
 
 	if (!snapshot)
 		return false;
 	plan->flags |= WIRE_SHRUNK;
-	describe(snapshot, plan);
+	describe((void *)snapshot, plan);
 	bpf_ringbuf_submit(snapshot, BPF_RB_NO_WAKEUP);
 	return true;
 }
 
-/* The caller has set the plan's kind, task and PID. False if the ring had no room at all. */
+/* The caller has set the plan's kind and PID. False if the ring had no room at all. */
 static __always_inline bool take_snapshot(void *context, struct plan *plan)
 {
-	struct task_struct *task = plan->task;
-
-	plan->ring = sample_ring_index();
-	/*
-	 * exec sets end_code last: until then the old registers go with a new address space.
-	 * I/O workers have an address space, but zeros for registers.
-	 */
-	if (!(task->flags & PF_KTHREAD) && task->mm->end_code)
-		bpf_probe_read_kernel(&plan->registers, sizeof(plan->registers),
-				      (void *)bpf_task_pt_regs(task));
-	if (plan->registers.ip) {
-		plan_stack(plan, task);
+	plan_snapshot(plan);
+	if (plan->registers.ip)
 		plan->flags |= python_read(plan->kind, plan->pid, plan->ring);
-	} else {
-		plan->flags |= WIRE_NO_USER;
-	}
 	return send_fitting(context, plan) || send_shrunk(plan);
 }

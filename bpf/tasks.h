@@ -94,6 +94,15 @@ static __noinline __u32 pid_in_scope(struct task_struct *task)
 	return exiting[pid % EXITING_SLOTS] == task->group_leader->start_time ? pid : 0;
 }
 
+/* Two plain loads cost less than a helper whose code is in no cache. */
+static __always_inline void copy_name(char *name, struct task_struct *task)
+{
+	const __u64 *words = (const void *)task->comm;
+
+	((__u64 *)name)[0] = words[0];
+	((__u64 *)name)[1] = words[1];
+}
+
 static __noinline void identify(struct wire_task *out, struct task_struct *task, __u32 pid)
 {
 	struct task_struct *leader = task->group_leader;
@@ -105,8 +114,8 @@ static __noinline void identify(struct wire_task *out, struct task_struct *task,
 	out->start_ns = leader->start_time;
 	out->exec_id = task->self_exec_id;
 	out->start_stack = task->mm->start_stack;
-	bpf_core_read(out->process_name, WIRE_NAME_SIZE, &leader->comm);
-	bpf_core_read(out->name, WIRE_NAME_SIZE, &task->comm);
+	copy_name(out->process_name, leader);
+	copy_name(out->name, task);
 }
 
 /* Stamps a record after its reservation, so that the collector's watermark holds. */

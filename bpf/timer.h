@@ -8,12 +8,11 @@ SEC("perf_event")
 int on_timer(struct machine_registers *interrupted)
 {
 	__u64 start_ns = time_samples ? bpf_ktime_get_ns() : 0, address = interrupted->ip;
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 pid = pid_in_scope(task);
+	__u32 pid = pid_in_scope(bpf_get_current_task_btf());
 
 	if (!pid)
 		return 0;
-	struct plan plan = { .kind = WIRE_SAMPLE, .task = task, .pid = pid };
+	struct plan plan = { .kind = WIRE_SAMPLE, .pid = pid };
 
 	if (MACHINE_IS_KERNEL(address))
 		plan.kernel_address = address;

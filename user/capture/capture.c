@@ -19,6 +19,7 @@ enum {
 	RINGS = FIRST_SAMPLE_RING + WIRE_SAMPLE_RINGS,
 	CPUS_FOR_A_RING = 16,
 	USUAL_SNAPSHOT = 16384,
+	THREADS_IN_A_TREE = 16384,
 };
 
 struct capture {
@@ -96,6 +97,9 @@ static int load(struct capture *capture, const struct capture_options *options)
 	if (!programs)
 		return -errno;
 	size_rings(capture, options);
+	/* Each entry is allocated now, and a process tree needs fewer than a machine. */
+	if (!options->all)
+		bpf_map__set_max_entries(programs->maps.threads, THREADS_IN_A_TREE);
 	programs->rodata->scope_is_all = options->all;
 	programs->rodata->time_samples = options->timed;
 	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
