@@ -191,10 +191,10 @@ def test_dwarf_of_very_many_functions_in_one_unit_is_read():
 
 
 def test_line_table_that_would_fill_the_memory_is_left_unread():
-    """Each of these bytes adds a row, and they are 14 kB in the file."""
+    """Each of these bytes adds a row, and they are 50 kB in the file."""
     build("./app", "inlined.c", "-g")
     run("objcopy", "--dump-section", ".debug_line=lines", "app")
-    table = Path("lines").read_bytes()[4:] + b"\x01" * 14_000_000 + b"\x00\x01\x01"
+    table = Path("lines").read_bytes()[4:] + b"\x01" * 50_000_000 + b"\x00\x01\x01"
     Path("lines").write_bytes(len(table).to_bytes(4, "little") + table)
     run("objcopy", "--update-section", ".debug_line=lines", "app")
     run("objcopy", "--compress-debug-sections", "app")

@@ -29,8 +29,7 @@ static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header, const c
 	if (header->sh_flags & SHF_COMPRESSED)
 		return gelf_getchdr(section, &compression) ? compression.ch_size : 0;
 	data = starts_with(name, ".zdebug_") ? elf_rawdata(section, NULL) : NULL;
-	if (!data || !data->d_buf || data->d_size < strlen("ZLIB") + sizeof(size) ||
-	    memcmp(data->d_buf, "ZLIB", strlen("ZLIB")) != 0)
+	if (!data || !data->d_buf || data->d_size < strlen("ZLIB") + sizeof(size))
 		return 0;
 	memcpy(&size, (const char *)data->d_buf + strlen("ZLIB"), sizeof(size));
 	return be64toh(size);
@@ -110,25 +109,7 @@ static void end_at_nul(Elf *elf, const char *kind)
 	}
 }
 
-/* Another libdw handle on the file would inflate such a section again, and free this one's copy. */
-static bool is_packed_twice(Elf *elf)
-{
-	GElf_Shdr header;
-	size_t names = 0;
-
-	elf_getshdrstrndx(elf, &names);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *name = gelf_getshdr(section, &header)
-					   ? elf_strptr(elf, names, header.sh_name)
-					   : NULL;
-
-		if (name && is_needed(name) && inflated_size(section, &header, name))
-			return true;
-	}
-	return false;
-}
-
-static const Elf_Data *find_line_tables(Elf *elf)
+static Elf_Data *find_line_tables(Elf *elf)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_find_section(elf, ".debug_line", &header);
@@ -147,8 +128,6 @@ int dwarf_file_open(struct dwarf_file *file, struct binary *binary, uint64_t mos
 		result = hide_sections(file, most_inflated);
 	}
 	if (!result && !(file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL)))
-		result = -ENOENT;
-	if (!result && is_packed_twice(file->elf))
 		result = -ENOENT;
 	if (result) {
 		dwarf_file_close(file);

@@ -16,8 +16,8 @@ struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
 	struct dwarf_supplement supplement;
-	const Elf_Data *line_tables; /* inflated; may be NULL */
-	uint64_t inflated;	     /* bytes, with what its index holds */
+	Elf_Data *line_tables; /* inflated; may be NULL */
+	uint64_t inflated;     /* bytes, with what its index holds */
 };
 
 /*

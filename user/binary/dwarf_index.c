@@ -13,8 +13,6 @@ enum {
 	/* Entries may share a list of ranges, so the file's size does not bound these. */
 	MOST_RANGES = 1 << 24,
 	MOST_CALLS_IN_FUNCTION = 1 << 18,
-	/* What libdw needs for a row of a line table while it sorts them. */
-	ROW_PEAK_BYTES = 160,
 };
 
 /* One span of an inlined call. */
@@ -40,11 +38,10 @@ struct unit {
 
 struct dwarf_index {
 	Dwarf *dwarf;
-	const Elf_Data *line_tables; /* may be NULL */
-	struct ranges spans;	     /* a value is an index into `units` */
+	Elf_Data *line_tables; /* may be NULL */
+	struct ranges spans;   /* a value is an index into `units` */
 	ARRAY(struct unit) units;
 	size_t range_count;
-	struct line_reader line_reader;
 };
 
 struct span_reader {
@@ -77,7 +74,7 @@ static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, struct ranges
 	return any;
 }
 
-struct dwarf_index *dwarf_index_new(Dwarf *dwarf, const Elf_Data *line_tables)
+struct dwarf_index *dwarf_index_new(Dwarf *dwarf, Elf_Data *line_tables)
 {
 	struct dwarf_index *index = calloc(1, sizeof(*index));
 	Dwarf_Die entry;
@@ -112,7 +109,6 @@ void dwarf_index_free(struct dwarf_index *index)
 	}
 	free(index->units.items);
 	ranges_clear(&index->spans);
-	line_reader_clear(&index->line_reader);
 	free(index);
 }
 
@@ -208,40 +204,20 @@ static void read_children(struct walk *walk, Dwarf_Die *parent, unsigned depth)
 	} while (dwarf_siblingof(&entry, &entry) == 0);
 }
 
-/* Each byte of a line table can make a row. */
-static uint64_t most_rows(const struct dwarf_index *index, struct unit *unit)
-{
-	const Elf_Data *tables = index->line_tables;
-	Dwarf_Attribute attribute;
-	Dwarf_Word offset;
-	uint32_t size;
-
-	if (!tables || !tables->d_buf ||
-	    dwarf_formudata(dwarf_attr(&unit->entry, DW_AT_stmt_list, &attribute), &offset) != 0 ||
-	    offset >= tables->d_size || tables->d_size - offset < sizeof(size))
-		return 0;
-	/* A 64-bit table starts with the largest size, and counts as the rest of the section. */
-	memcpy(&size, (const char *)tables->d_buf + offset, sizeof(size));
-	return MIN(size, tables->d_size - offset);
-}
-
 bool dwarf_index_prepare(struct dwarf_index *index, uint64_t address, uint64_t room,
 			 uint64_t *taken)
 {
 	struct unit *unit = find_unit(index, address);
-	uint64_t rows;
 
 	if (!unit || unit->prepared)
 		return true;
 	unit->prepared = true;
-	rows = most_rows(index, unit);
-	if (rows >= room / ROW_PEAK_BYTES)
+	if (line_table_cost(&unit->entry, index->line_tables) >= room)
 		return false;
 	read_children(&(struct walk){ index, unit, 0 }, &unit->entry, 0);
 	if (!ranges_sort(&unit->spans))
 		ranges_clear(&unit->spans);
-	if (rows)
-		*taken += line_table_read(&unit->lines, &index->line_reader, &unit->entry);
+	*taken += line_table_read(&unit->lines, &unit->entry, index->line_tables);
 	*taken += unit->calls.capacity * sizeof(struct call) +
 		  unit->functions.capacity * sizeof(struct function) +
 		  unit->spans.list.capacity * sizeof(struct range);
@@ -272,8 +248,8 @@ static char *name_of(Dwarf_Die *entry)
 	return copy_attribute(entry, DW_AT_name);
 }
 
-static void set_place_of_call(const struct dwarf_index *index, const struct unit *unit,
-			      Dwarf_Die *entry, struct source_frame *caller)
+static void set_place_of_call(const struct unit *unit, Dwarf_Die *entry,
+			      struct source_frame *caller)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word number;
@@ -281,8 +257,7 @@ static void set_place_of_call(const struct dwarf_index *index, const struct unit
 	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_line, &attribute), &number) == 0)
 		caller->line = number;
 	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0)
-		caller->file =
-			copy_text(line_table_file(&unit->lines, &index->line_reader, number));
+		caller->file = copy_text(line_table_file(&unit->lines, number));
 }
 
 static bool read_entry(const struct dwarf_index *index, struct unit *unit, uint32_t offset,
@@ -302,7 +277,7 @@ static bool add_calls(const struct dwarf_index *index, struct unit *unit,
 		if (address - call->start >= call->size ||
 		    !read_entry(index, unit, call->entry, &entry))
 			continue;
-		set_place_of_call(index, unit, &entry, &source->frames[source->count - 1]);
+		set_place_of_call(unit, &entry, &source->frames[source->count - 1]);
 		if (source->count == SOURCE_MOST_FRAMES)
 			return false;
 		source->frames[source->count++] = (struct source_frame){ .name = name_of(&entry) };
@@ -332,5 +307,5 @@ void dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source
 	}
 	last = &source->frames[source->count - 1];
 	if (line_table_find(&unit->lines, address, &file, &last->line))
-		last->file = copy_text(line_table_file(&unit->lines, &index->line_reader, file));
+		last->file = copy_text(line_table_file(&unit->lines, file));
 }

@@ -11,7 +11,7 @@
 struct dwarf_index;
 
 /* NULL if no unit has code, or memory runs out. */
-struct dwarf_index *dwarf_index_new(Dwarf *dwarf, const Elf_Data *line_tables);
+struct dwarf_index *dwarf_index_new(Dwarf *dwarf, Elf_Data *line_tables);
 void dwarf_index_free(struct dwarf_index *index);
 
 bool dwarf_index_is_prepared(const struct dwarf_index *index, uint64_t address);
