@@ -57,3 +57,11 @@ void destination_restore(struct destination *destination);
 
 /* The recorder's file if it has been removed or replaced since, or else -1. Do not close it. */
 int destination_displaced_recording(const struct destination *destination);
+
+/* 0 if there is no such file. */
+static inline uint64_t file_size(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 ? status.st_size : 0;
+}

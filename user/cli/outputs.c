@@ -1,68 +1,15 @@
-/* Makes the recording's file, and writes every output from recordings. */
+/* Writes every output from recordings. */
 #include "cli/output_options.h"
 
 #include "cli/cli.h"
-#include "cli/database_files.h"
+#include "cli/temporary.h"
 #include "formats/compress.h"
 #include "formats/import.h"
 #include "formats/words.h"
 #include "gpu/attribution.h"
 #include "profile/redact.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/sendfile.h>
-
-static int make_temporary(char **folder, char **path, struct error *error)
-{
-	const char *base = secure_getenv("TMPDIR");
-
-	/* /tmp is often held in memory, and a recording can be large. */
-	if (!base || !*base)
-		base = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-	if (asprintf(folder, "%s/stackfuse-XXXXXX", base) < 0) {
-		*folder = *path = NULL;
-		error_no_memory(error);
-		return -ENOMEM;
-	}
-	if (!mkdtemp(*folder))
-		return error_set(error, -errno,
-				 "cannot make a temporary folder in %s: %s.\n"
-				 "Set TMPDIR, or keep the recording with -o FILE.db.",
-				 base, strerror(errno));
-	if (asprintf(path, "%s/stackfuse.db", *folder) < 0)
-		*path = NULL;
-	if (*path && mknod(*path, S_IFREG | 0666, 0) == 0)
-		return 0;
-	error_system(error, -errno, "cannot make a file in %s", *folder);
-	free(*path);
-	*path = NULL;
-	rmdir(*folder);
-	return -EIO;
-}
-
-static const char *const temporary_files[] = { "stackfuse.db", "stackfuse.db-wal",
-					       "stackfuse.db-shm" };
-
-static void remove_temporary(const char *folder)
-{
-	AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-	database_files_remove(fd, temporary_files[0]);
-	rmdir(folder);
-}
-
-static void hand_over_temporary(const struct outputs *outputs)
-{
-	const struct outputs_caller *caller = &outputs->caller;
-	AUTO_CLOSE int fd = open(outputs->temporary_folder, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-	for (size_t i = 0; i < ARRAY_SIZE(temporary_files); i++)
-		(void)!fchownat(fd, temporary_files[i], caller->uid, caller->gid,
-				AT_SYMLINK_NOFOLLOW);
-	(void)!fchown(fd, caller->uid, caller->gid);
-	cli_say("the recording is kept as %s.", outputs->recording);
-}
 
 static int make_empty_draft(struct destination *destination, struct error *error)
 {
@@ -70,54 +17,6 @@ static int make_empty_draft(struct destination *destination, struct error *error
 
 	return destination_open(destination, &out, error)
 		       ?: destination_close(destination, out, error);
-}
-
-int outputs_begin_recording(struct outputs *outputs, const char **path, struct error *error)
-{
-	struct destination *destination = NULL;
-	int result;
-
-	/* What is to be redacted must not lie under the output's name even for a while. */
-	for (size_t i = 0; i < outputs->files.count && !outputs->redact && !destination; i++) {
-		struct output *output = &outputs->files.items[i];
-
-		if (!output->format->write && destination_is_file(output->destination)) {
-			outputs->live = output;
-			destination = output->destination;
-		}
-	}
-	if (!destination) {
-		result = make_temporary(&outputs->temporary_folder, &outputs->recording, error);
-		*path = outputs->recording;
-		return result;
-	}
-	/* SQLite gives its -wal and -shm files the owner of this one. */
-	result = destination_begin_recording(destination, error);
-	if (result)
-		return result;
-	*path = outputs->recording = destination_path(destination);
-	if (*path)
-		return 0;
-	destination_restore(destination);
-	return error_no_memory(error);
-}
-
-void outputs_confirm_recording(struct outputs *outputs)
-{
-	if (outputs->live)
-		destination_confirm(outputs->live->destination);
-}
-
-void outputs_abandon_recording(struct outputs *outputs)
-{
-	if (!outputs->recording)
-		return;
-	if (outputs->live)
-		destination_restore(outputs->live->destination);
-	else
-		remove_temporary(outputs->temporary_folder);
-	free(outputs->recording);
-	outputs->recording = NULL;
 }
 
 static int send_file(const char *path, FILE *out, struct error *error)
@@ -134,23 +33,16 @@ static int stream_database(const struct report *report, FILE *out, struct error 
 {
 	AUTO_FREE char *folder = NULL;
 	AUTO_FREE char *path = NULL;
-	int result = make_temporary(&folder, &path, error), cause;
+	int result = temporary_make(&folder, &path, error), cause;
 
 	if (!path)
 		return result;
 	result = format_database(report->profile, path, error) ?: send_file(path, out, error);
 	/* It says why `out` failed, if it did. */
 	cause = errno;
-	remove_temporary(folder);
+	temporary_remove(folder);
 	errno = cause;
 	return result;
-}
-
-static uint64_t size_of(const char *path)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 ? status.st_size : 0;
 }
 
 /* The writer's messages name the draft, which means nothing to the user. */
@@ -179,7 +71,7 @@ static int write_database(const struct report *report, struct output *output, st
 	if (result)
 		rename_in_message(error, realpath(path, real_path) ?: path,
 				  destination_name(output->destination));
-	output->size = size_of(path);
+	output->size = file_size(path);
 	return result ?: destination_commit_database(output->destination, error);
 }
 
@@ -391,55 +283,5 @@ bool outputs_write(struct outputs *outputs, char *const *paths, size_t count)
 		cli_say("%s", error.message);
 	profile_free(profile);
 	say_written(outputs);
-	return done;
-}
-
-/* The command may clean up its folder. The recording is then written anew, from a copy. */
-static int rescue_recording(struct outputs *outputs, int fd, struct error *error)
-{
-	AUTO_CLOSE int copy = -1;
-	ssize_t sent = 1;
-	int result;
-
-	cli_say("%s was removed or replaced while it was being recorded.",
-		destination_name(outputs->live->destination));
-	outputs->live = NULL;
-	free(outputs->recording);
-	outputs->recording = NULL;
-	result = make_temporary(&outputs->temporary_folder, &outputs->recording, error);
-	if (result || !outputs->recording)
-		return result;
-	copy = open(outputs->recording, O_WRONLY | O_CLOEXEC);
-	while (copy >= 0 && sent > 0)
-		sent = sendfile(copy, fd, NULL, 1 << 30);
-	return sent ? error_system(error, -errno, "cannot write %s", outputs->recording) : 0;
-}
-
-bool outputs_finish_recording(struct outputs *outputs)
-{
-	int displaced =
-		outputs->live ? destination_displaced_recording(outputs->live->destination) : -1;
-	struct error error;
-	bool done;
-
-	if (displaced >= 0 && rescue_recording(outputs, displaced, &error)) {
-		cli_say("%s", error.message);
-		return false;
-	}
-	if (outputs->live) {
-		char *readable = realpath(outputs->recording, NULL);
-
-		if (readable) {
-			free(outputs->recording);
-			outputs->recording = readable;
-		}
-		outputs->live->size = size_of(outputs->recording);
-		outputs->live->written = outputs->live->size;
-	}
-	done = outputs_write(outputs, &outputs->recording, 1);
-	if (!outputs->live && done)
-		remove_temporary(outputs->temporary_folder);
-	else if (!outputs->live)
-		hand_over_temporary(outputs);
 	return done;
 }
