@@ -180,9 +180,9 @@ def test_a_live_recording_is_the_callers_and_is_not_replaced(monkeypatch):
 
 @needs_root
 def test_of_recorders_started_together_one_takes_the_name_and_nothing_is_lost():
+    command = (STACKFUSE, "record", WORKLOADS / "chain", "wait")
     with contextlib.ExitStack() as running:
-        recorders = [running.enter_context(started(STACKFUSE, "record", WORKLOADS / "chain", "wait"))
-                     for _ in range(4)]
+        recorders = [running.enter_context(started(*command)) for _ in range(4)]
         [winner] = [recorder for recorder in recorders if recorder.stdout.readline()]
         winner.stdin.close()
         assert sorted(recorder.wait(30) for recorder in recorders) == [0, 125, 125, 125]
