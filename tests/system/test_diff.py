@@ -105,6 +105,20 @@ def test_a_few_samples_prove_nothing_however_alike_the_runs(scale, status):
     assert gate().returncode == gate("--focus", "^a$").returncode == status
 
 
+@pytest.mark.parametrize("slower, status", [(1, 0), (1.2, REGRESSION)])
+def test_a_focus_in_a_loop_is_judged_whatever_the_start_took(slower, status):
+    for side, hot in ("old", 100), ("new", round(100 * slower)):
+        Path(side).mkdir()
+        for start in 1000, 4000, 9000:
+            with Recording(f"{side}/{start}.db") as recording:
+                recording.sample("main", "imports", count=start, at=0.1)
+                for turn in range(40):
+                    recording.sample("main", "hot", count=hot, at=1 + turn / 100)
+                    recording.sample("main", "cold", count=100, at=1.005 + turn / 100)
+    result = gate("--focus", "hot")
+    assert result.returncode == status and "between its turns" in result.stdout
+
+
 def test_the_gate_judges_the_focus_as_a_whole_against_the_rest(hot_grew):
     result = gate("--focus", "hot")
     assert result.returncode == REGRESSION and "+20.0%" in result.stderr

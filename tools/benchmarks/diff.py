@@ -55,7 +55,6 @@ def run() -> Iterator[Figure]:
         caught = sum(not compare(before, slow, options)["gate"]["passed"] for before in splits)
         yield Figure(f"`diff --fail-above 10%`, {name}: identical runs that fail", "none",
                      f"{failed} of {len(splits)} splits", not failed)
-        gated = options == FOCUS
         yield Figure(f"`diff --fail-above 10%`, {name}: a 20% slower forward pass fails",
-                     "at least 90%" if gated else "", f"{caught} of {len(splits)} splits",
-                     caught >= 0.9 * len(splits) or not gated)
+                     "at least 90%", f"{caught} of {len(splits)} splits",
+                     caught >= 0.9 * len(splits))

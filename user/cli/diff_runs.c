@@ -1,6 +1,7 @@
 #include "cli/diff_runs.h"
 
 #include "cli/output_options.h"
+#include "profile/meanwhile.h"
 #include "profile/redact.h"
 
 #include <dirent.h>
@@ -122,13 +123,27 @@ static bool add_remarks(struct comparison *comparison, struct shortfall *shortfa
 	return done;
 }
 
+static int narrow_to_focus(const struct outputs *outputs, struct profile *profile, uint32_t metric,
+			   uint64_t *meanwhile_weight, struct error *error)
+{
+	struct filter focus = { .focus = outputs->filter.focus };
+	struct meanwhile meanwhile = { 0 };
+	int result = !focus.focus || meanwhile_note(&meanwhile, profile, metric)
+			     ? filter_apply(&focus, outputs->shape.lines, profile, error)
+			     : error_no_memory(error);
+
+	*meanwhile_weight = meanwhile_weigh(&meanwhile, profile, metric);
+	meanwhile_clear(&meanwhile);
+	return result;
+}
+
 /* Shares are of all that the other filters keep, or the focus would always be 100% of a run. */
 static int add_run(const struct outputs *outputs, struct comparison *comparison, enum side side,
 		   const char *path, struct profile *profile, struct shortfall *shortfall,
 		   struct error *error)
 {
-	struct filter rest = outputs->filter, focus = { .focus = outputs->filter.focus };
-	uint64_t read, whole;
+	struct filter rest = outputs->filter;
+	uint64_t read, whole, meanwhile;
 	uint32_t metric;
 	int result = choose_metric(outputs, comparison, profile, &metric, error);
 
@@ -151,8 +166,9 @@ static int add_run(const struct outputs *outputs, struct comparison *comparison,
 		return error_no_memory(error);
 	if (outputs->redact)
 		path = redact_file_name(path_name(path));
-	return filter_apply(&focus, outputs->shape.lines, profile, error)
-		       ?: comparison_add(comparison, side, path, profile, metric, whole, error);
+	return narrow_to_focus(outputs, profile, metric, &meanwhile, error)
+		       ?: comparison_add(comparison, side, path, profile, metric, whole, meanwhile,
+					 error);
 }
 
 static bool note_shortfall(struct comparison *comparison, enum side side,

@@ -97,8 +97,9 @@ static void say_on_focus(const struct comparison *comparison,
 
 	say(context, words_of("%s the limit of %g%%: the focus, %s, is %s.",
 			      comparison->regressions ? "Past" : "No regression past", 100 * limit,
-			      comparison->focus_is_ratio ? "against the rest of a run"
-							 : "by its weight in a run",
+			      comparison->focus_alternates ? "against the work between its turns"
+			      : comparison->focus_is_ratio ? "against the rest of a run"
+							   : "by its weight in a run",
 			      diff_words_verdict(focus).text)
 			     .text);
 	if (!comparison->regressions && focus->noise > limit * focus->before)

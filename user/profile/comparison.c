@@ -10,6 +10,8 @@
 /* Of a run: the process that counts as the program, and the focus that leaves no rest. */
 #define PROGRAM_SHARE 0.9
 #define FULL_FOCUS_SHARE 0.95
+/* Of the work from a focus's first event to its last, if it takes turns with anything. */
+#define ALTERNATING_SHARE 0.8
 
 /* One run, on its way in. */
 struct run {
@@ -294,9 +296,20 @@ static void add_sums(struct comparison_work *work, enum side side, double kept, 
 		moments_add(&work->kept_ratio, side, kept / (whole - kept));
 }
 
+static void add_turns(struct comparison_work *work, enum side side, double kept, double meanwhile,
+		      double grain)
+{
+	if (kept >= ALTERNATING_SHARE * meanwhile) {
+		work->focus_runs_alone = true;
+		return;
+	}
+	moments_add(&work->turns_ratio, side, kept / (meanwhile - kept));
+	work->turns_grain[side] += grain / meanwhile;
+}
+
 int comparison_add(struct comparison *comparison, enum side side, const char *name,
 		   const struct profile *profile, uint32_t metric, uint64_t whole,
-		   struct error *error)
+		   uint64_t meanwhile, struct error *error)
 {
 	struct comparison_work *work = comparison->work;
 	struct compared_run entry = { keep_text(comparison, name),
@@ -311,6 +324,7 @@ int comparison_add(struct comparison *comparison, enum side side, const char *na
 	run.factor = comparison->options.absolute ? scale : 1.0 / whole;
 	result = add_trees(comparison, profile, metric, &run, error);
 	add_sums(work, side, run.tree.total * scale, entry.weight);
+	add_turns(work, side, run.tree.total, meanwhile, grain);
 	work->weight_grain[side] += grain * scale;
 	work->share_grain[side] += grain / whole;
 	if (!result && !(entry.name && entry.target && array_push(&comparison->runs[side], entry)))

@@ -93,6 +93,7 @@ struct comparison {
 	 */
 	struct change focus;
 	bool focus_is_ratio;
+	bool focus_alternates; /* and the rest is only the work between its turns */
 
 	size_t regressions; /* the functions, the whole or the focus that rose past the limit */
 	struct comparison_work *work;
@@ -105,10 +106,13 @@ void comparison_free(struct comparison *comparison);
 /* The sum of a metric's events, for comparison_add. */
 uint64_t comparison_weigh(const struct profile *profile, uint32_t metric);
 
-/* Adds a run, narrowed to the focus. `whole` is its weight before that, which is not 0. */
+/*
+ * Adds a run, narrowed to the focus. `whole` is its weight before that, which is not 0, and
+ * `meanwhile` is from meanwhile_weigh.
+ */
 int comparison_add(struct comparison *comparison, enum side side, const char *name,
 		   const struct profile *profile, uint32_t metric, uint64_t whole,
-		   struct error *error);
+		   uint64_t meanwhile, struct error *error);
 
 /* Keeps a clean copy of a sentence, once. False if memory runs out. */
 bool comparison_note(struct comparison *comparison, const char *format, ...) PRINTF_LIKE(2, 3);

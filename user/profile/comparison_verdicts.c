@@ -74,16 +74,22 @@ static bool judge_focus(struct comparison *comparison)
 {
 	const struct comparison_work *work = comparison->work;
 	struct family family = new_family(comparison, true, 0);
+	const struct moments *ratio =
+		work->focus_runs_alone ? &work->kept_ratio : &work->turns_ratio;
 
 	comparison->focus_is_ratio = !comparison->options.absolute && !work->focus_fills_a_run;
 	if (!comparison->focus_is_ratio)
 		return judge_alone(comparison, false, &work->kept_weight, &comparison->focus);
 	/* The sampling variance of the ratio r is r (1 + r)² / samples. */
 	family.model.shares = false;
-	for (enum side side = 0; side < SIDES; side++)
-		family.model.grain[side] *=
-			pow(1 + work->kept_ratio.sum[side] / family.model.runs[side], 2);
-	enter(&family, &work->kept_ratio, &comparison->focus);
+	comparison->focus_alternates = !work->focus_runs_alone;
+	for (enum side side = 0; side < SIDES; side++) {
+		if (comparison->focus_alternates)
+			family.model.grain[side] *=
+				work->turns_grain[side] / work->share_grain[side];
+		family.model.grain[side] *= pow(1 + ratio->sum[side] / family.model.runs[side], 2);
+	}
+	enter(&family, ratio, &comparison->focus);
 	return judge(&family);
 }
 

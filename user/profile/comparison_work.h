@@ -15,5 +15,8 @@ struct comparison_work {
 	struct moments whole, kept_weight, kept_share, kept_ratio;
 	double weight_grain[SIDES], share_grain[SIDES]; /* summed over runs: see noise_model */
 	bool focus_fills_a_run;
+	bool focus_runs_alone; /* in some run, little else came between its events */
+	struct moments turns_ratio;
+	double turns_grain[SIDES];
 	const char *program; /* the name of the process that fills the first run, or NULL */
 };
