@@ -29,6 +29,14 @@ def test_fork_by_any_route_gives_the_child_its_own_identity():
         assert query("SELECT DISTINCT tid FROM cpu_samples WHERE pid = ?", pid) == [(int(pid),)]
 
 
+def test_sample_inside_exec_has_the_name_that_goes_with_its_command_line():
+    record("sh", "-c", "for i in $(seq 300); do /bin/true; done", options=("-F", 4999))
+    assert folded().weight("sh", "load_elf_binary_[k]") > 10
+    [(mixed,)] = query("SELECT count(*) FROM threads t JOIN processes p ON p.id = t.process "
+                       "WHERE t.process_name = 'true' AND p.command LIKE 'sh %'")
+    assert mixed == 0
+
+
 def test_exec_from_a_thread_takes_over_the_process():
     stacks = record(TASKS, "exec")
     assert_whole(stacks, "tasks", "main", "in_parent")

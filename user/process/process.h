@@ -29,7 +29,8 @@ struct process {
 	uint64_t start_ns, exec_id;
 	uint64_t start_stack; /* 0 if it is not known */
 
-	bool in_exec; /* its program is still being loaded */
+	char name[WIRE_NAME_SIZE]; /* at its fork, its exec or its latest snapshot */
+	bool in_exec;		   /* its program is still being loaded */
 	bool ended;
 	uint64_t seen_ns;
 	struct process *earlier; /* an ended image with the same PID */

@@ -185,6 +185,7 @@ struct process *process_table_get_at(struct process_table *table, const struct w
 
 	if (!process || !address || process->ended || process->in_exec)
 		return process;
+	memcpy(process->name, task->process_name, WIRE_NAME_SIZE);
 	/* mremap moves code and announces nothing. */
 	if (process->stale || (!address_space_find(&process->space, address) &&
 			       process->read_ns + REREAD_EVERY_NS <= table->context.time_ns))
@@ -208,6 +209,7 @@ void process_table_fork(struct process_table *table, const struct wire_fork *rec
 		return;
 	identify(child, task);
 	child->start_stack = task->start_stack;
+	memcpy(child->name, task->process_name, WIRE_NAME_SIZE);
 	if (parent)
 		process_inherit(child, parent);
 	else
@@ -235,6 +237,7 @@ void process_table_end_exec(struct process_table *table, const struct wire_exec 
 	if (!process)
 		return;
 	process->in_exec = false;
+	memcpy(process->name, record->header.task.process_name, WIRE_NAME_SIZE);
 	process_set_command(process, record->command, MIN(record->command_size, WIRE_COMMAND_SIZE));
 }
 

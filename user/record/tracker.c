@@ -174,7 +174,7 @@ static void walk_stack(struct tracker *tracker, struct process *process,
 }
 
 static void send_stack(struct tracker *tracker, struct process *process,
-		       const struct wire_snapshot *snapshot)
+		       const struct wire_task *task, const struct wire_snapshot *snapshot)
 {
 	const struct unwind_result *walk = &tracker->walk;
 	uint32_t depth = MIN(snapshot->kernel_depth, WIRE_KERNEL_FRAMES);
@@ -185,10 +185,9 @@ static void send_stack(struct tracker *tracker, struct process *process,
 	if (!depth)
 		depth = snapshot->kernel_address != 0;
 	outbox_see_frames(tracker->outbox, process, walk->frames, walk->count);
-	message = outbox_add_about(tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH,
-				   process, &snapshot->header.task,
-				   sizeof(*message) +
-					   (depth + walk->count) * sizeof(struct unwind_frame));
+	message = outbox_add_about(
+		tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH, process, task,
+		sizeof(*message) + (depth + walk->count) * sizeof(struct unwind_frame));
 	if (!message)
 		return;
 	tracker->counts.samples += is_sample;
@@ -202,10 +201,21 @@ static void send_stack(struct tracker *tracker, struct process *process,
 	memcpy(message->frames + depth, walk->frames, walk->count * sizeof(struct unwind_frame));
 }
 
+/* exec renames a task before its old image ends. Kernel threads have no command. */
+static void restore_name(struct wire_task *task, const struct process *process)
+{
+	if (!process->command || !process->name[0] || task->tid != task->pid)
+		return;
+	memcpy(task->process_name, process->name, WIRE_NAME_SIZE);
+	memcpy(task->name, process->name, WIRE_NAME_SIZE);
+}
+
 static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot *snapshot)
 {
 	struct process *process = process_table_get_at(tracker->table, &snapshot->header.task,
 						       snapshot->registers.ip);
+	struct wire_task task = snapshot->header.task;
+	bool between_programs;
 
 	if (!process) {
 		outbox_lose(tracker->outbox, LOSS_NO_MEMORY, 1);
@@ -214,6 +224,7 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 	if (!tracker->samples_self && tracker->gpu &&
 	    gpu_watch_is_shim_thread(tracker->gpu, process, &snapshot->header.task))
 		return;
+	between_programs = process->in_exec || (snapshot->flags & WIRE_NO_USER);
 	/* The old registers go with the new address space, and the work is the old program's call.
 	 */
 	if (process->in_exec && snapshot->kernel_address) {
@@ -226,7 +237,9 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 		tracker->counts.python_frames += python_stacks_merge(
 			tracker->python_stacks, process, snapshot, &tracker->walk);
 	}
-	send_stack(tracker, process, snapshot);
+	if (between_programs)
+		restore_name(&task, process);
+	send_stack(tracker, process, &task, snapshot);
 }
 
 static void handle_batch(struct tracker *tracker, const struct wire_batch *batch)
