@@ -6,7 +6,7 @@ import pytest
 
 from gpu_harness import (SHIM, STEPS, build_setting, counts, cupti_release, needs_cuda, serving,
                          with_shim)
-from harness import ROOT, conda_env, run
+from harness import ROOT, conda_env, run, wait_until
 
 pytestmark = needs_cuda
 
@@ -60,8 +60,13 @@ def test_leaves_cupti_untouched_without_a_collector():
 def test_opens_nothing_and_has_one_thread():
     with serving("ranges") as server:
         process = Path(f"/proc/{server.pid}")
-        names = [(task / "comm").read_text() for task in (process / "task").iterdir()]
-        assert sorted(names) == ["gpu-steps\n", "stackfuse-shim\n"]
+
+        def names():
+            return sorted((task / "comm").read_text() for task in (process / "task").iterdir())
+
+        # The thread names itself when it first gets a CPU.
+        wait_until(lambda: "stackfuse-shim\n" in names())
+        assert names() == ["gpu-steps\n", "stackfuse-shim\n"]
         assert sorted(path.name for path in (process / "fd").iterdir()) == ["0", "1", "2"]
 
 
