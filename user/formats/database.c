@@ -71,6 +71,14 @@ static void copy_events(const struct copy *copy)
 		sample.stack = copy_stack(copy, sample.stack);
 		profile_writer_sample(copy->writer, &sample);
 	}
+	for (size_t i = 0; i < profile->waits.count; i++) {
+		struct profile_wait wait = profile->waits.items[i];
+
+		wait.thread = copy_thread(copy, wait.thread);
+		wait.stack = copy_stack(copy, wait.stack);
+		wait.waker = copy_thread(copy, wait.waker);
+		profile_writer_wait(copy->writer, &wait);
+	}
 	for (size_t id = 1; id < profile->launches.count && !profile->filtered; id++)
 		copy_launch(copy, id);
 	for (size_t i = 0; i < profile->operations.count; i++) {

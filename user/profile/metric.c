@@ -1,5 +1,7 @@
 #include "profile/metric.h"
 
+#include "base/clock.h"
+
 #define TOTAL_LIMIT (UINT64_C(1) << 62)
 
 struct metric_walk metric_walk(const struct profile *profile, uint32_t metric)
@@ -22,8 +24,9 @@ static bool next_sample(struct metric_walk *walk)
 	source = profile_process_of(profile, sample->thread)->source;
 	walk->owed += ((uint64_t)walk->rate_hz << 16) /
 		      (profile->sources.items[source].rate_hz ?: walk->rate_hz);
-	walk->event = (struct metric_event){ sample->time_ns, walk->owed >> 16, sample->thread,
-					     sample->stack, NULL };
+	walk->event = (struct metric_event){
+		sample->time_ns, walk->owed >> 16, sample->thread, sample->stack, NULL, NULL
+	};
 	walk->owed &= 0xffff;
 	return true;
 }
@@ -35,10 +38,45 @@ static bool next_operation(struct metric_walk *walk)
 	if (walk->next == walk->profile->operations.count)
 		return false;
 	row = &walk->profile->operations.items[walk->next++];
-	walk->event = (struct metric_event){ row->operation.start_ns, row->operation.duration_ns,
+	walk->event = (struct metric_event){ row->operation.start_ns,
+					     row->operation.duration_ns,
 					     row->operation.thread,
-					     row->stack ?: PROFILE_NO_LAUNCH_STACK, row };
+					     row->stack ?: PROFILE_NO_LAUNCH_STACK,
+					     row,
+					     NULL };
 	return true;
+}
+
+static bool next_wait(struct metric_walk *walk)
+{
+	const struct profile *profile = walk->profile;
+	size_t index = walk->next++;
+
+	if (index < profile->waits.count) {
+		const struct profile_wait *wait = &profile->waits.items[index];
+
+		walk->event = (struct metric_event){ .time_ns = wait->start_ns,
+						     .weight = wait->weight_ns,
+						     .thread = wait->thread,
+						     .stack = wait->stack,
+						     .wait = wait };
+		return true;
+	}
+	index -= profile->waits.count;
+	if (walk->metric == METRIC_WALL && index < profile->samples.count) {
+		const struct profile_sample *sample = &profile->samples.items[index];
+		uint32_t source = profile_process_of(profile, sample->thread)->source;
+
+		walk->event = (struct metric_event){
+			.time_ns = sample->time_ns,
+			.weight = NS_PER_SECOND /
+				  (profile->sources.items[source].rate_hz ?: walk->rate_hz),
+			.thread = sample->thread,
+			.stack = sample->stack
+		};
+		return true;
+	}
+	return false;
 }
 
 bool metric_next(struct metric_walk *walk)
@@ -49,12 +87,16 @@ bool metric_next(struct metric_walk *walk)
 		return next_sample(walk);
 	if (walk->metric == METRIC_GPU)
 		return next_operation(walk);
+	if (metric_has_waits(walk->metric))
+		return next_wait(walk);
 	while (walk->next < profile->weighted.count) {
 		const struct weighted_sample *sample = &profile->weighted.items[walk->next++];
 
 		if (sample->metric == walk->metric) {
-			walk->event = (struct metric_event){ sample->time_ns, sample->weight,
-							     sample->thread, sample->stack, NULL };
+			walk->event = (struct metric_event){
+				sample->time_ns, sample->weight, sample->thread,
+				sample->stack,	 NULL,		 NULL
+			};
 			return true;
 		}
 	}
@@ -107,6 +149,8 @@ bool metric_is_present(const struct profile *profile, uint32_t metric)
 		return profile->samples.count || profile->removed_samples;
 	if (metric == METRIC_GPU)
 		return profile->operations.count || profile->removed_gpu_ns;
+	if (metric_has_waits(metric))
+		return profile->waits.count || profile->removed_wait_ns;
 	return true;
 }
 

@@ -20,13 +20,14 @@
 #define METRIC_LIMIT 1000
 #define METRIC_DECIMAL_LIMIT 9
 
-/* A sample, a device operation or a weighted sample. */
+/* A sample, a wait, a device operation or a weighted sample. */
 struct metric_event {
 	uint64_t time_ns; /* 0 if the source has no times */
 	uint64_t weight;  /* see struct profile_metric */
 	uint32_t thread;  /* 0 if the source names none: its stacks then have no process as root */
 	uint32_t stack;
 	const struct attributed_operation *operation; /* or NULL */
+	const struct profile_wait *wait;	      /* or NULL */
 };
 
 struct metric_walk {
@@ -47,6 +48,11 @@ bool metric_next(struct metric_walk *walk);
  */
 size_t metric_event_frames(const struct profile *profile, const struct metric_event *event,
 			   uint32_t frames[METRIC_FRAME_LIMIT]);
+
+static inline bool metric_has_waits(uint32_t metric)
+{
+	return metric == METRIC_WAIT || metric == METRIC_WALL;
+}
 
 /* Whether the profile had any of it before it was filtered. */
 bool metric_is_present(const struct profile *profile, uint32_t metric);

@@ -56,6 +56,28 @@ struct profile_sample {
 	uint32_t cpu;
 };
 
+enum wait_state {
+	WAIT_BLOCKED,
+	WAIT_UNINTERRUPTIBLE, /* blocked in state D: mostly on a disk or a lock of the kernel's */
+	WAIT_RUNNABLE,	      /* waiting for a CPU */
+	WAIT_THROTTLED,	      /* held back by a cgroup's quota */
+	WAIT_STOPPED,	      /* by a signal or a debugger */
+	WAIT_STATES
+};
+
+/*
+ * A time that a thread spent off the CPU in one state. Its stack's leaf is a mark that names the
+ * state. One thread's waits do not overlap. A long wait may be stored as several that abut.
+ */
+struct profile_wait {
+	uint64_t start_ns, duration_ns;
+	uint64_t weight_ns; /* more than the duration if it also stands for waits not drawn */
+	enum wait_state state;
+	uint32_t thread;
+	uint32_t stack;
+	uint32_t waker; /* the thread that ended it, or 0 */
+};
+
 /* A sample of a metric that another tool measured. */
 struct weighted_sample {
 	uint64_t time_ns; /* 0 if the source has no times */

@@ -28,6 +28,10 @@ struct profile *profile_new(void)
 		       (struct profile_metric){ .name = "cpu", .unit = "samples" }) &&
 	    array_push(&profile->metrics,
 		       (struct profile_metric){ .name = "gpu", .unit = "nanoseconds" }) &&
+	    array_push(&profile->metrics,
+		       (struct profile_metric){ .name = "wait", .unit = "nanoseconds" }) &&
+	    array_push(&profile->metrics,
+		       (struct profile_metric){ .name = "wall", .unit = "nanoseconds" }) &&
 	    array_push(&profile->launches, (struct profile_launch){ .probability = 1 }))
 		return profile;
 	profile_free(profile);
@@ -54,6 +58,7 @@ void profile_free(struct profile *profile)
 	free(profile->operations.items);
 	free(profile->metrics.items);
 	free(profile->weighted.items);
+	free(profile->waits.items);
 	interner_clear(&profile->texts);
 	hash_map_clear(&profile->label_places);
 	hash_map_clear(&profile->loss_places);

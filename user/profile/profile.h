@@ -13,8 +13,10 @@
 
 /* An index into a profile's metrics: see metric.h. */
 enum metric {
-	METRIC_CPU, /* in samples */
-	METRIC_GPU, /* in nanoseconds */
+	METRIC_CPU,  /* in samples */
+	METRIC_GPU,  /* in nanoseconds */
+	METRIC_WAIT, /* in nanoseconds */
+	METRIC_WALL, /* waits and CPU samples, in nanoseconds */
 	METRIC_FIRST_IMPORTED,
 };
 
@@ -88,13 +90,14 @@ struct profile {
 	ARRAY(struct profile_sample) samples;
 	ARRAY(struct attributed_operation) operations;
 	ARRAY(struct weighted_sample) weighted;
+	ARRAY(struct profile_wait) waits; /* in no order of time */
 
 	/* What a filter left, and what it took away. */
 	bool filtered, tasks_filtered;
 	uint64_t from_ns, to_ns;
-	uint64_t removed_samples, removed_gpu_ns;
+	uint64_t removed_samples, removed_wait_ns, removed_gpu_ns;
 
-	uint64_t read_gpu_ns; /* bounded, so that no sum of durations overflows */
+	uint64_t read_gpu_ns, read_wait_ns; /* bounded, so that no sum of durations overflows */
 	struct interner texts;
 	struct hash_map label_places, loss_places, known_notes, device_ids; /* by text's address */
 };

@@ -253,6 +253,24 @@ static bool read_sample(struct reader *reader)
 	return array_push(&reader->profile->samples, sample);
 }
 
+static bool read_wait(struct reader *reader)
+{
+	struct profile *profile = reader->profile;
+	uint64_t state = number(reader, 4);
+	struct profile_wait wait = {
+		.start_ns = wall_time(reader, 1),
+		.duration_ns = bounded(reader, 2, TIME_LIMIT_NS),
+		.weight_ns = bounded(reader, 3, TIME_LIMIT_NS - profile->read_wait_ns),
+		.state = state < WAIT_STATES ? state : WAIT_BLOCKED,
+		.thread = refer(reader, 5, reader->threads, 0),
+		.stack = refer(reader, 6, reader->stacks, 0) ?: PROFILE_TRUNCATED,
+		.waker = refer(reader, 7, reader->threads, 0),
+	};
+
+	profile->read_wait_ns += wait.weight_ns;
+	return array_push(&profile->waits, wait);
+}
+
 static bool read_metric(struct reader *reader)
 {
 	struct stored_metric metric = { .decimals = bounded(reader, 3, METRIC_DECIMAL_LIMIT) };
@@ -350,6 +368,8 @@ static const struct table {
 	{ "threads", "id, process, tid, process_name, name", read_thread, 0 },
 	{ "devices", "id, uuid, name", read_device, 0 },
 	{ "samples", "id, time_ns, thread, stack, cpu", read_sample, 0 },
+	{ "waits", "id, start_ns, duration_ns, weight_ns, state, thread, stack, waker", read_wait,
+	  0 },
 	{ "launches",
 	  "id, start_ns, duration_ns, thread, correlation, class, stack, ranges, probability",
 	  read_launch, 0 },
@@ -370,7 +390,7 @@ static bool is_in_order(struct reader *reader, const struct table *table, uint64
 		return ++*last <= table->row_limit;
 	*last = number(reader, 0);
 	if (table->read == read_sample || table->read == read_operation ||
-	    table->read == read_note || table->read == read_weighted)
+	    table->read == read_note || table->read == read_weighted || table->read == read_wait)
 		return *last > previous;
 	return *last == previous + 1 && *last < UINT32_MAX / 2;
 }
@@ -381,7 +401,8 @@ static void read_table(struct reader *reader, const struct table *table)
 	char sql[256];
 	int result;
 
-	if (table->read == read_gap && !input_has_plain_table(reader->database, table->name))
+	if ((table->read == read_gap || table->read == read_wait) &&
+	    !input_has_plain_table(reader->database, table->name))
 		return;
 	snprintf(sql, sizeof(sql), "SELECT %s FROM %s NOT INDEXED", table->columns, table->name);
 	if (!input_has_plain_table(reader->database, table->name) ||

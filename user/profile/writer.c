@@ -17,7 +17,7 @@ struct profile_writer {
 		sqlite3_stmt *header, *progress, *gap, *label, *loss, *note, *module, *frame,
 			*process, *thread, *device, *metric, *replacement;
 	} statements;
-	struct store_batch nodes, samples, launches, operations, weighted;
+	struct store_batch nodes, samples, waits, launches, operations, weighted;
 
 	struct interner modules, frames, threads, devices, notes;
 	ARRAY(char) key;
@@ -223,6 +223,19 @@ void profile_writer_sample(struct profile_writer *writer, const struct profile_s
 	row[3].integer = sample->cpu;
 }
 
+void profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait)
+{
+	union store_cell *row = store_append(&writer->store, &writer->waits);
+
+	row[0].integer = wait->start_ns;
+	row[1].integer = wait->duration_ns;
+	row[2].integer = wait->weight_ns;
+	row[3].integer = wait->state;
+	row[4].integer = wait->thread;
+	row[5].integer = wait->stack;
+	row[6].integer = wait->waker;
+}
+
 uint32_t profile_writer_metric(struct profile_writer *writer, const char *name, const char *unit,
 			       unsigned decimals)
 {
@@ -325,6 +338,7 @@ static void commit(struct profile_writer *writer, uint64_t time_ns, bool complet
 
 	store_flush(store, &writer->nodes);
 	store_flush(store, &writer->samples);
+	store_flush(store, &writer->waits);
 	store_flush(store, &writer->launches);
 	store_flush(store, &writer->operations);
 	store_flush(store, &writer->weighted);
@@ -392,6 +406,7 @@ int profile_writer_new(const char *path, const struct profile_header *header,
 		return error_no_memory(error);
 	writer->nodes = (struct store_batch){ .table = "stacks", .columns = 2 };
 	writer->samples = (struct store_batch){ .table = "samples", .columns = 4 };
+	writer->waits = (struct store_batch){ .table = "waits", .columns = 7 };
 	writer->launches =
 		(struct store_batch){ .table = "launches", .columns = 8, .real_columns = 1 << 7 };
 	writer->operations = (struct store_batch){ .table = "operations", .columns = 11 };

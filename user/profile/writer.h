@@ -49,6 +49,7 @@ void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,
 uint32_t profile_writer_process(struct profile_writer *writer,
 				const struct profile_process *process);
 void profile_writer_sample(struct profile_writer *writer, const struct profile_sample *sample);
+void profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait);
 uint32_t profile_writer_metric(struct profile_writer *writer, const char *name, const char *unit,
 			       unsigned decimals);
 void profile_writer_weighted(struct profile_writer *writer, const struct weighted_sample *sample);
