@@ -15,6 +15,7 @@ enum {
 int cli_record(int argc, char **argv);
 int cli_report(int argc, char **argv);
 int cli_diff(int argc, char **argv);
+int cli_agent(int argc, char **argv);
 int cli_doctor(int argc, char **argv);
 int cli_env(int argc, char **argv);
 

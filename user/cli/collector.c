@@ -6,7 +6,6 @@
 #include "capture/requirements.h"
 #include "cli/cli.h"
 #include "cli/installation.h"
-#include "record/recorder.h"
 
 #include <grp.h>
 #include <inttypes.h>
@@ -16,7 +15,6 @@
 #include <stdarg.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
-#include <sys/utsname.h>
 
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
 
@@ -82,42 +80,56 @@ static const char *user_name(void)
 	return account ? account->pw_name : "";
 }
 
-static int begin(const struct collector_job *job, const char *shim_path, struct recorder **recorder,
-		 struct error *error)
+int collector_describe(const struct record_options *given, struct collector_texts *texts,
+		       struct recorder_options *options, struct error *error)
 {
-	const struct record_options *given = job->options;
-	AUTO_FREE char *command = record_quote("stackfuse ", given->arguments);
-	AUTO_FREE char *target = record_describe_target(given);
-	struct utsname system;
-	struct recorder_options options = {
+	texts->command = record_quote("stackfuse ", given->arguments);
+	texts->target = record_describe_target(given);
+	uname(&texts->system);
+	installation_find_shim(texts->shim_path);
+	*options = (struct recorder_options){
 		.capture = { .rate_hz = choose_rate(given),
 			     .all = given->all,
 			     .gpu = !given->no_gpu,
 			     .timed = given->stats,
 			     .verbose = given->verbose,
-			     .own_pids = { given->self ? 0 : getpid(),
-					   given->self ? 0 : job->front_pid },
+			     .own_pids = { given->self ? 0 : getpid() },
 			     .buffer_size = given->buffer_size },
-		.gpu = { request_stacks(given), shim_path },
-		.command_pid = record_targets_command(given) ? job->command_pid : 0,
+		.gpu = { request_stacks(given), texts->shim_path },
 		.pids = &given->pids,
 		.delay_ns = given->delay_ns,
 		.duration_ns = given->duration_ns,
 		.no_dwarf = given->no_dwarf,
-		.path = job->path,
-		.owner = job->owner,
-		.header = { command, target, system.nodename, system.release, user_name() },
+		.header = { texts->command, texts->target, texts->system.nodename,
+			    texts->system.release, user_name() },
 		.labels = given->labels.items,
 		.label_count = given->labels.count,
-		.voice = { say, (void *)job },
 	};
-	int result;
+	return texts->command && texts->target ? 0 : error_no_memory(error);
+}
 
-	uname(&system);
-	result = command && target ? recorder_new(&options, recorder, error)
-				   : error_no_memory(error);
+void collector_texts_clear(struct collector_texts *texts)
+{
+	free(texts->command);
+	free(texts->target);
+}
+
+static int begin(const struct collector_job *job, struct collector_texts *texts,
+		 struct recorder **recorder, struct error *error)
+{
+	const struct record_options *given = job->options;
+	struct recorder_options options;
+	int result = collector_describe(given, texts, &options, error);
+
+	options.capture.own_pids[1] = given->self ? 0 : job->front_pid;
+	options.command_pid = record_targets_command(given) ? job->command_pid : 0;
+	options.path = job->path;
+	options.owner = job->owner;
+	options.voice = (struct voice){ say, (void *)job };
 	if (!result)
-		report(job, COLLECTOR_READY, "recording %.200s at %u Hz", target,
+		result = recorder_new(&options, recorder, error);
+	if (!result)
+		report(job, COLLECTOR_READY, "recording %.200s at %u Hz", texts->target,
 		       MIN(options.capture.rate_hz, requirements_highest_rate()));
 	return result;
 }
@@ -155,7 +167,7 @@ static void report_costs(const struct collector_job *job, const struct recorder 
 		       ratio(end.counts.python_frames, end.counts.samples));
 }
 
-static void raise_descriptor_limit(void)
+void collector_raise_descriptor_limit(void)
 {
 	struct rlimit limit;
 
@@ -169,11 +181,10 @@ void collector_run(const struct collector_job *job)
 {
 	struct recorder *recorder = NULL;
 	struct error error = { "" };
-	char shim_path[PATH_MAX];
+	struct collector_texts texts;
 
-	raise_descriptor_limit();
-	installation_find_shim(shim_path);
-	if (begin(job, shim_path, &recorder, &error) == 0) {
+	collector_raise_descriptor_limit();
+	if (begin(job, &texts, &recorder, &error) == 0) {
 		for (uint64_t due_ns = 0; recorder_step(recorder, job->stop_fd);) {
 			if (clock_read_ns(CLOCK_MONOTONIC) < due_ns)
 				continue;
@@ -186,6 +197,7 @@ void collector_run(const struct collector_job *job)
 	}
 	report(job, COLLECTOR_DONE, "%s", error.message);
 	recorder_free(recorder);
+	collector_texts_clear(&texts);
 }
 
 int collector_send_variables(int stop_fd)

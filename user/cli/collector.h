@@ -5,7 +5,9 @@
 #pragma once
 
 #include "cli/record_options.h"
-#include "process/file_user.h"
+#include "record/recorder.h"
+
+#include <sys/utsname.h>
 
 /* The subcommand that sudo runs: PATH FRONT_PID COMMAND_PID record ARGUMENT... It is not public. */
 #define COLLECTOR_SUBCOMMAND "--collector"
@@ -32,6 +34,20 @@ struct collector_report {
 };
 
 void collector_run(const struct collector_job *job);
+
+/* What a recorder's options point to. */
+struct collector_texts {
+	char *command, *target;
+	struct utsname system;
+	char shim_path[PATH_MAX];
+};
+
+/* Fills in all that follows from the command line. Clear `texts` afterwards, even if it fails. */
+int collector_describe(const struct record_options *given, struct collector_texts *texts,
+		       struct recorder_options *options, struct error *error);
+void collector_texts_clear(struct collector_texts *texts);
+
+void collector_raise_descriptor_limit(void);
 
 /*
  * sudo clears the environment and logs the arguments, and a server's URL may hold a password. So

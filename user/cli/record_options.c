@@ -80,7 +80,7 @@ static void print_help(void)
 	     "125 if recording fails; 2 for wrong usage.");
 }
 
-static int wrong_value(struct error *error, const char *option, const char *value,
+int record_wrong_value(struct error *error, const char *option, const char *value,
 		       const char *wanted)
 {
 	return error_set(error, -EINVAL, "%s takes %s, not \"%s\".", option, wanted, value);
@@ -99,7 +99,8 @@ static int parse_pids(struct record_options *options, const char *value, struct 
 		if (!word[0] && (rest || options->pids.ids.count))
 			continue;
 		if (!text_to_number(word, 1, INT32_MAX, &pid))
-			return wrong_value(error, "-p", value, "process IDs, such as 12 or 12,34");
+			return record_wrong_value(error, "-p", value,
+						  "process IDs, such as 12 or 12,34");
 		/* People copy thread IDs from top. */
 		if (procfs_read_thread(pid, &thread))
 			pid = thread.pid;
@@ -118,34 +119,34 @@ static int parse_value(struct record_options *options, int option, char *value, 
 		return parse_pids(options, value, error);
 	case 'F':
 		if (!text_to_number(value, 1, HIGHEST_RATE, &number))
-			return wrong_value(error, "-F", value, "a rate from 1 to 100000");
+			return record_wrong_value(error, "-F", value, "a rate from 1 to 100000");
 		options->rate_hz = number;
 		return 0;
 	case 'd':
 		if (!duration_parse(value, &options->duration_ns) || !options->duration_ns)
-			return wrong_value(error, "-d", value,
-					   "a duration such as 10, 500ms or 2m");
+			return record_wrong_value(error, "-d", value,
+						  "a duration such as 10, 500ms or 2m");
 		return 0;
 	case OPTION_DELAY:
 		if (!duration_parse(value, &options->delay_ns))
-			return wrong_value(error, "--delay", value,
-					   "a duration such as 10 or 500ms");
+			return record_wrong_value(error, "--delay", value,
+						  "a duration such as 10 or 500ms");
 		return 0;
 	case OPTION_LABEL:
 		if (value[0] == '=' || !strchr(value, '='))
-			return wrong_value(error, "--label", value, "KEY=VALUE");
+			return record_wrong_value(error, "--label", value, "KEY=VALUE");
 		return array_push(&options->labels, value) ? 0 : error_no_memory(error);
 	case OPTION_GPU_STACKS:
 		options->gpu_stacks = RECORD_GPU_STACKS_ALL;
 		if (strcmp(value, "all") != 0 &&
 		    !text_to_number(value, 1, 1000000, &options->gpu_stacks))
-			return wrong_value(error, "--gpu-stacks", value,
-					   "\"all\" or a number from 1 to 1000000");
+			return record_wrong_value(error, "--gpu-stacks", value,
+						  "\"all\" or a number from 1 to 1000000");
 		return 0;
 	case OPTION_BUFFER_SIZE:
 		if (!text_to_number(value, 1, MOST_BUFFER_MEGABYTES, &number))
-			return wrong_value(error, "--buffer-size", value,
-					   "megabytes from 1 to 1024");
+			return record_wrong_value(error, "--buffer-size", value,
+						  "megabytes from 1 to 1024");
 		options->buffer_size = number << 20;
 		return 0;
 	case OPTION_USER:
@@ -175,7 +176,21 @@ static bool parse_switch(struct record_options *options, int option)
 	return option == 'g';
 }
 
-static const char *find_conflict(const struct record_options *options)
+const struct option *record_options_find(const char *name)
+{
+	for (const struct option *option = long_options; option->name; option++)
+		if (strcmp(option->name, name) == 0)
+			return option;
+	return NULL;
+}
+
+int record_options_apply(struct record_options *options, int option, char *value,
+			 struct error *error)
+{
+	return parse_switch(options, option) ? 0 : parse_value(options, option, value, error);
+}
+
+const char *record_options_conflict(const struct record_options *options)
 {
 	if (options->all && options->pids.ids.count)
 		return "-a and -p cannot be used together.";
@@ -210,12 +225,11 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		}
 		if (option == '?' || option == ':')
 			return cli_option_error("record", option, argv);
-		if (!parse_switch(options, option) &&
-		    parse_value(options, option, optarg, &error) < 0)
+		if (record_options_apply(options, option, optarg, &error) < 0)
 			return cli_usage_error("record", "%s", error.message);
 	}
 	options->command = optind < argc ? argv + optind : NULL;
-	conflict = find_conflict(options);
+	conflict = record_options_conflict(options);
 	return conflict ? cli_usage_error("record", "%s", conflict) : -1;
 }
 

@@ -27,6 +27,14 @@ struct record_options {
 int record_options_parse(int argc, char **argv, struct record_options *options);
 void record_options_clear(struct record_options *options);
 
+/* For the subcommands that share some of these options. */
+const struct option *record_options_find(const char *name);
+int record_options_apply(struct record_options *options, int option, char *value,
+			 struct error *error);
+const char *record_options_conflict(const struct record_options *options);
+int record_wrong_value(struct error *error, const char *option, const char *value,
+		       const char *wanted);
+
 /* With another target, a command only sets the duration. */
 static inline bool record_targets_command(const struct record_options *options)
 {

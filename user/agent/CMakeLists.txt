@@ -1,0 +1,1 @@
+stackfuse_layer(agent record formats)
