@@ -3,18 +3,20 @@
 
 #include "base/error.h"
 #include "capture/event.h"
+#include "process/cgroup_scope.h"
 
 struct capture;
 struct programs;
 
 struct capture_options {
 	uint32_t rate_hz;
-	bool all;	      /* every visible process is in scope */
-	bool gpu;	      /* make room for the shims' batches */
-	bool timed;	      /* the timer's program measures itself */
-	bool verbose;	      /* libbpf and the verifier may speak on standard error */
-	uint32_t own_pids[2]; /* kept out of scope */
-	uint64_t buffer_size; /* for samples, over all CPUs; 0 fits it to the rate */
+	bool all;		      /* every visible process is in scope */
+	bool gpu;		      /* make room for the shims' batches */
+	bool timed;		      /* the timer's program measures itself */
+	bool verbose;		      /* libbpf and the verifier may speak on standard error */
+	uint32_t own_pids[2];	      /* kept out of scope */
+	uint64_t buffer_size;	      /* for samples, over all CPUs; 0 fits it to the rate */
+	struct cgroup_scope *cgroups; /* resolved, and outliving the capture; or NULL */
 };
 
 /* Follows forks and mappings from now on, but takes no samples yet. */

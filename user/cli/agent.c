@@ -36,7 +36,7 @@ static int catch_signals(void)
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-static int run_job(const struct agent_options *options, struct agent_job *job, struct error *error)
+static int run_job(struct agent_options *options, struct agent_job *job, struct error *error)
 {
 	struct collector_texts texts;
 	int result = collector_describe(&options->record, &texts, &job->recorder, error);
@@ -48,7 +48,7 @@ static int run_job(const struct agent_options *options, struct agent_job *job, s
 	return result;
 }
 
-static int run(const struct agent_options *options, struct error *error)
+static int run(struct agent_options *options, struct error *error)
 {
 	AUTO_CLOSE int stop_fd = catch_signals();
 	AUTO_CLOSE int folder = -1;

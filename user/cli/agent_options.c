@@ -30,18 +30,18 @@ static const struct option own_options[] = {
 
 /* These mean what they do for `record`. Those that it does not have are passed over. */
 static const char *const shared_options[] = {
-	"all",	  "pid",	 "cgroup",  "container", "pod",	 "rate",       "label", "no-dwarf",
-	"no-gpu", "buffer-size", "verbose", "duration",	 "wait", "gpu-stacks", "self",	"help",
+	"all",	 "pid",	       "cgroup", "container",	"pod",	     "rate",
+	"label", "no-dwarf",   "no-gpu", "buffer-size", "verbose",   "duration",
+	"wait",	 "gpu-stacks", "self",	 "help",	"host-root",
 };
 
 static void print_help(void)
 {
 	puts("Usage: stackfuse agent [TARGET] [OPTIONS]\n\n"
 	     "Profiles at a low rate until it is stopped, and keeps the history in a folder.\n\n"
-	     "Targets (every process that it can see, unless one is given):\n"
-	     "  -p, --pid PID[,PID]     running processes, their threads and their descendants\n"
-	     "  -a, --all               every process in this PID namespace and below\n\n"
-	     "History:\n"
+	     "Targets (every process that it can see, unless one is given):");
+	target_print_help();
+	puts("\nHistory:\n"
 	     "  --dir DIR               where it is kept (" DEFAULT_FOLDER ")\n"
 	     "  --rotate TIME           the longest span of one file (1h)\n"
 	     "  --retain TIME           delete files that are older than this (7d)\n"
@@ -149,7 +149,7 @@ int agent_options_parse(int argc, char **argv, struct agent_options *options)
 				       "\"%s\" is not an option. The agent runs no command; a "
 				       "folder follows --dir.",
 				       argv[optind]);
-	options->record.all |= record_targets_command(&options->record);
+	options->record.target.all |= record_targets_command(&options->record);
 	conflict = record_options_conflict(&options->record);
 	return conflict ? cli_usage_error("agent", "%s", conflict) : -1;
 }

@@ -50,7 +50,7 @@ static uint32_t choose_rate(const struct record_options *options)
 
 	if (options->rate_hz)
 		return options->rate_hz;
-	if (options->all)
+	if (options->target.all || options->target.cgroups.selectors.count)
 		return cpus <= 256 ? 99 : 49;
 	if (cpus <= 128)
 		return 499;
@@ -80,7 +80,7 @@ static const char *user_name(void)
 	return account ? account->pw_name : "";
 }
 
-int collector_describe(const struct record_options *given, struct collector_texts *texts,
+int collector_describe(struct record_options *given, struct collector_texts *texts,
 		       struct recorder_options *options, struct error *error)
 {
 	texts->command = record_quote("stackfuse ", given->arguments);
@@ -89,14 +89,13 @@ int collector_describe(const struct record_options *given, struct collector_text
 	installation_find_shim(texts->shim_path);
 	*options = (struct recorder_options){
 		.capture = { .rate_hz = choose_rate(given),
-			     .all = given->all,
 			     .gpu = !given->no_gpu,
 			     .timed = given->stats,
 			     .verbose = given->verbose,
 			     .own_pids = { given->self ? 0 : getpid() },
 			     .buffer_size = given->buffer_size },
 		.gpu = { request_stacks(given), texts->shim_path },
-		.pids = &given->pids,
+		.pids = &given->target.pids,
 		.delay_ns = given->delay_ns,
 		.duration_ns = given->duration_ns,
 		.no_dwarf = given->no_dwarf,
@@ -105,7 +104,9 @@ int collector_describe(const struct record_options *given, struct collector_text
 		.labels = given->labels.items,
 		.label_count = given->labels.count,
 	};
-	return texts->command && texts->target ? 0 : error_no_memory(error);
+	if (!texts->command || !texts->target)
+		return error_no_memory(error);
+	return target_resolve(&given->target, &options->capture, error);
 }
 
 void collector_texts_clear(struct collector_texts *texts)
@@ -117,7 +118,7 @@ void collector_texts_clear(struct collector_texts *texts)
 static int begin(const struct collector_job *job, struct collector_texts *texts,
 		 struct recorder **recorder, struct error *error)
 {
-	const struct record_options *given = job->options;
+	struct record_options *given = job->options;
 	struct recorder_options options;
 	int result = collector_describe(given, texts, &options, error);
 

@@ -13,7 +13,7 @@
 #define COLLECTOR_SUBCOMMAND "--collector"
 
 struct collector_job {
-	const struct record_options *options;
+	struct record_options *options;
 	const char *path;
 	uint32_t front_pid, command_pid;
 	int stop_fd, report_fd;
@@ -43,7 +43,7 @@ struct collector_texts {
 };
 
 /* Fills in all that follows from the command line. Clear `texts` afterwards, even if it fails. */
-int collector_describe(const struct record_options *given, struct collector_texts *texts,
+int collector_describe(struct record_options *given, struct collector_texts *texts,
 		       struct recorder_options *options, struct error *error);
 void collector_texts_clear(struct collector_texts *texts);
 

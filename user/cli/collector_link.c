@@ -76,7 +76,7 @@ static bool needs_sudo(void)
 	return !requirements_are_privileged() && geteuid() != 0;
 }
 
-int collector_link_start(struct collector_link *link, const struct record_options *options,
+int collector_link_start(struct collector_link *link, struct record_options *options,
 			 const char *path, pid_t command_pid, struct error *error)
 {
 	int stop[2] = { -1, -1 }, reports[2] = { -1, -1 };

@@ -15,7 +15,7 @@ struct collector_link {
 };
 
 /* Starts a collector here if we have the privileges, and otherwise through sudo. */
-int collector_link_start(struct collector_link *link, const struct record_options *options,
+int collector_link_start(struct collector_link *link, struct record_options *options,
 			 const char *path, pid_t command_pid, struct error *error);
 
 /* Waits for a report. A collector that has vanished gives COLLECTOR_DONE with a failure. */

@@ -80,7 +80,8 @@ static void offer_shim(const struct record_options *options)
 {
 	char path[PATH_MAX], stacks[24] = "all";
 
-	if (options->no_gpu || options->pids.ids.count)
+	if (options->no_gpu || options->target.pids.ids.count ||
+	    options->target.cgroups.selectors.count)
 		return;
 	if (choose_shim(path))
 		for (const char *const *name = installation_shim_variables; *name; name++) {

@@ -22,7 +22,7 @@ struct run {
 
 static int open_targets(struct run *run, struct error *error)
 {
-	struct id_list *pids = &run->options.pids;
+	struct id_list *pids = &run->options.target.pids;
 
 	for (size_t i = 0; i < pids->ids.count; i++) {
 		int fd = (int)syscall(SYS_pidfd_open, pids->ids.items[i], 0);

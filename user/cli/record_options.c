@@ -25,8 +25,7 @@ enum {
 };
 
 static const struct option long_options[] = {
-	{ "all", no_argument, NULL, 'a' },
-	{ "pid", required_argument, NULL, 'p' },
+	TARGET_LONG_OPTIONS,
 	{ "rate", required_argument, NULL, 'F' },
 	{ "duration", required_argument, NULL, 'd' },
 	{ "delay", required_argument, NULL, OPTION_DELAY },
@@ -52,11 +51,11 @@ static void print_help(void)
 	     "asks sudo for the collector alone, so the command keeps your environment.\n\n"
 	     "Targets:\n"
 	     "  -- COMMAND...           a command and its descendants; with another target, it\n"
-	     "                          only sets the duration\n"
-	     "  -p, --pid PID[,PID]     running processes, their threads and their descendants\n"
-	     "  -a, --all               every process in this PID namespace and below\n\n"
-	     "Recording:\n"
-	     "  -F, --rate HZ           samples a second on each CPU (499; 99 with -a)\n"
+	     "                          only sets the duration");
+	target_print_help();
+	puts("\nRecording:\n"
+	     "  -F, --rate HZ           samples a second on each CPU (499 for a command or -p; "
+	     "99)\n"
 	     "  -d, --duration TIME     such as 10, 500ms, 2m or 1h (until the target ends)\n"
 	     "  --delay TIME            wait this long before sampling\n"
 	     "  --label KEY=VALUE       stored with the recording; may be repeated\n"
@@ -86,37 +85,13 @@ int record_wrong_value(struct error *error, const char *option, const char *valu
 	return error_set(error, -EINVAL, "%s takes %s, not \"%s\".", option, wanted, value);
 }
 
-static int parse_pids(struct record_options *options, const char *value, struct error *error)
-{
-	AUTO_FREE char *copy = strdup(value);
-	char *rest = copy;
-	struct procfs_thread thread;
-	uint64_t pid;
-
-	if (!copy)
-		return error_no_memory(error);
-	for (char *word; (word = strsep(&rest, ", \n"));) {
-		if (!word[0] && (rest || options->pids.ids.count))
-			continue;
-		if (!text_to_number(word, 1, INT32_MAX, &pid))
-			return record_wrong_value(error, "-p", value,
-						  "process IDs, such as 12 or 12,34");
-		/* People copy thread IDs from top. */
-		if (procfs_read_thread(pid, &thread))
-			pid = thread.pid;
-		if (!array_push(&options->pids.ids, pid))
-			return error_no_memory(error);
-	}
-	return 0;
-}
-
 static int parse_value(struct record_options *options, int option, char *value, struct error *error)
 {
 	uint64_t number;
 
+	if (target_has_option(option))
+		return target_option(&options->target, option, value, error);
 	switch (option) {
-	case 'p':
-		return parse_pids(options, value, error);
 	case 'F':
 		if (!text_to_number(value, 1, HIGHEST_RATE, &number))
 			return record_wrong_value(error, "-F", value, "a rate from 1 to 100000");
@@ -162,13 +137,11 @@ static bool parse_switch(struct record_options *options, int option)
 	const struct {
 		int option;
 		bool *value;
-	} switches[] = { { 'a', &options->all },
-			 { 'v', &options->verbose },
-			 { OPTION_KILL, &options->kill },
-			 { OPTION_NO_GPU, &options->no_gpu },
-			 { OPTION_SELF, &options->self },
-			 { OPTION_STATS, &options->stats },
-			 { OPTION_NO_DWARF, &options->no_dwarf } };
+	} switches[] = {
+		{ 'v', &options->verbose },	     { OPTION_KILL, &options->kill },
+		{ OPTION_NO_GPU, &options->no_gpu }, { OPTION_SELF, &options->self },
+		{ OPTION_STATS, &options->stats },   { OPTION_NO_DWARF, &options->no_dwarf }
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
 		if (switches[i].option == option)
@@ -192,8 +165,6 @@ int record_options_apply(struct record_options *options, int option, char *value
 
 const char *record_options_conflict(const struct record_options *options)
 {
-	if (options->all && options->pids.ids.count)
-		return "-a and -p cannot be used together.";
 	if (record_targets_command(options) && !options->command)
 		return "nothing to record: give a command after --, or -p PID, or -a.";
 	if (options->user && !options->command)
@@ -202,7 +173,7 @@ const char *record_options_conflict(const struct record_options *options)
 		return "--kill needs a command and -d.";
 	if (options->no_gpu && options->gpu_stacks)
 		return "--no-gpu and --gpu-stacks cannot be used together.";
-	return NULL;
+	return target_find_conflict(&options->target);
 }
 
 int record_options_parse(int argc, char **argv, struct record_options *options)
@@ -217,8 +188,9 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		cli_say("out of memory.");
 		return EXIT_RECORD_FAILED;
 	}
-	while ((option = getopt_long(argc, argv, "+:ap:F:d:gvh" OUTPUTS_SHORT_OPTIONS, long_options,
-				     NULL)) != -1) {
+	while ((option = getopt_long(argc, argv,
+				     "+:" TARGET_SHORT_OPTIONS "F:d:gvh" OUTPUTS_SHORT_OPTIONS,
+				     long_options, NULL)) != -1) {
 		if (option == 'h') {
 			print_help();
 			return EXIT_SUCCESS;
@@ -236,7 +208,7 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 void record_options_clear(struct record_options *options)
 {
 	outputs_free(options->outputs);
-	free(options->pids.ids.items);
+	target_clear(&options->target);
 	free(options->labels.items);
 }
 
@@ -278,19 +250,6 @@ char *record_quote(const char *prefix, char *const *words)
 
 char *record_describe_target(const struct record_options *options)
 {
-	char *text = NULL;
-	size_t size;
-	FILE *out;
-
-	if (options->all)
-		return strdup("all processes");
-	if (record_targets_command(options))
-		return record_quote("", options->command);
-	out = open_memstream(&text, &size);
-	if (!out)
-		return NULL;
-	for (size_t i = 0; i < options->pids.ids.count; i++)
-		fprintf(out, "%s%u", i ? "," : "PID ", options->pids.ids.items[i]);
-	fclose(out);
-	return text;
+	return record_targets_command(options) ? record_quote("", options->command)
+					       : target_describe(&options->target);
 }

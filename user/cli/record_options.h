@@ -2,15 +2,14 @@
 #pragma once
 
 #include "cli/outputs.h"
-#include "process/procfs.h"
+#include "cli/target.h"
 
 #define RECORD_GPU_STACKS_ALL UINT64_MAX
 
 struct record_options {
 	char **arguments; /* all of them, from "record" on */
 	char **command;	  /* or NULL */
-	struct id_list pids;
-	bool all;
+	struct target target;
 
 	uint32_t rate_hz; /* 0 for the default */
 	uint64_t duration_ns, delay_ns;
@@ -38,7 +37,7 @@ int record_wrong_value(struct error *error, const char *option, const char *valu
 /* With another target, a command only sets the duration. */
 static inline bool record_targets_command(const struct record_options *options)
 {
-	return !options->all && !options->pids.ids.count;
+	return !target_is_given(&options->target);
 }
 
 /* The target in words, for the caller to free. */
