@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/tasks.h"
+#include "bpf/wire.h"
 
 /* Go gives each thread a signal stack of this size, which spares other programs the reads. */
 #define GO_SIGNAL_STACK 32768
@@ -30,9 +30,10 @@ struct go_stack {
 	bool switched;
 };
 
-static __always_inline bool read_go_routine(struct go_routine *routine, __u64 address)
+static __always_inline bool read_go_routine(struct task_struct *task, struct go_routine *routine,
+					    __u64 address)
 {
-	return address && !bpf_probe_read_user(routine, sizeof(*routine), (void *)address);
+	return address && !read_user(task, routine, sizeof(*routine), (void *)address);
 }
 
 /* Everything read is the program's word, and only chooses which of its own memory is copied. */
@@ -44,22 +45,23 @@ static __noinline enum go_place find_go_stack(struct task_struct *task, __u64 sp
 
 	if (task->sas_ss_size != GO_SIGNAL_STACK)
 		return GO_NOWHERE;
-	bpf_probe_read_user(&current, sizeof(current), (void *)MACHINE_GO_ROUTINE_SLOT(task));
-	if (!read_go_routine(&routine, current) || !routine.thread)
+	read_user(task, &current, sizeof(current), (void *)MACHINE_GO_ROUTINE_SLOT(task));
+	if (!read_go_routine(task, &routine, current) || !routine.thread)
 		return GO_NOWHERE;
 	thread = routine.thread;
-	if (bpf_probe_read_user(&system, sizeof(system), (void *)thread))
+	if (read_user(task, &system, sizeof(system), (void *)thread))
 		return GO_NOWHERE;
 	if (current != system && routine.low != task->sas_ss_sp && routine.low <= sp &&
 	    sp <= routine.high) {
 		stack->top = routine.high;
 		return GO_ON_STACK;
 	}
-	bpf_probe_read_user(running, sizeof(running), (void *)thread + GO_RUNNING_OFFSET);
-	if ((!read_go_routine(&routine, running[1]) || routine.thread != thread) &&
-	    (!read_go_routine(&routine, running[0]) || routine.thread != thread))
-		return read_go_routine(&routine, system) && routine.thread == thread ? GO_IDLE
-										     : GO_NOWHERE;
+	read_user(task, running, sizeof(running), (void *)thread + GO_RUNNING_OFFSET);
+	if ((!read_go_routine(task, &routine, running[1]) || routine.thread != thread) &&
+	    (!read_go_routine(task, &routine, running[0]) || routine.thread != thread))
+		return read_go_routine(task, &routine, system) && routine.thread == thread
+			       ? GO_IDLE
+			       : GO_NOWHERE;
 	/* A signal handler, or a call of the vDSO, saves no stack pointer here. */
 	stack->switched = current == system && routine.saved_sp;
 	stack->start =

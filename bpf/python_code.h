@@ -8,9 +8,6 @@
 
 #define PYTHON_LONGEST_STRING WIRE_PYTHON_PIECE
 
-/* The collector empties a slot when it wants the code again. */
-__u64 python_sent[WIRE_PYTHON_SLOTS];
-
 /* Reads the head of a string and what follows it, and sets the walk's span. False for no string. */
 __noinline int python_open_string(struct python_walk *walk, __u64 address)
 {
@@ -19,10 +16,10 @@ __noinline int python_open_string(struct python_walk *walk, __u64 address)
 	if (!walk)
 		return false;
 	size = (walk->layout.string_data + PYTHON_TAIL) & (PYTHON_HEAD_MOST - 1);
-	if (bpf_probe_read_user(walk->string, size, (void *)address)) {
+	if (read_user(walk, walk->string, size, (void *)address)) {
 		/* The next page is absent, so the string ends before it. */
 		size = -address & (MACHINE_PAGE - 1) & (PYTHON_HEAD_MOST - 1);
-		if (bpf_probe_read_user(walk->string, size, (void *)address))
+		if (read_user(walk, walk->string, size, (void *)address))
 			return false;
 	}
 	state = FIELD(__u32, walk->string, walk->layout.string_state) >> walk->layout.string_shift;
@@ -53,7 +50,7 @@ __noinline int python_hash_string(struct python_walk *walk, __u64 address)
 		bytes = (const char *)walk->tail;
 		if (size > PYTHON_TAIL)
 			size = PYTHON_TAIL;
-		bpf_probe_read_user(walk->tail, size, (void *)walk->span.data + hash - size);
+		read_user(walk, walk->tail, size, (void *)walk->span.data + hash - size);
 	}
 	for (__u64 done = 0; done < PYTHON_TAIL && done < size; done += sizeof(__u64)) {
 		__u64 word = *(const __u64 *)(bytes + done);
@@ -80,7 +77,7 @@ __noinline int python_send_piece(struct python_walk *walk)
 	if (size > WIRE_PYTHON_PIECE)
 		size = WIRE_PYTHON_PIECE;
 	text->size = size;
-	if (bpf_probe_read_user(text->bytes, size, (void *)walk->span.data + text->offset) ||
+	if (read_user(walk, text->bytes, size, (void *)walk->span.data + text->offset) ||
 	    !python_send(walk, &text->header, WIRE_PYTHON_TEXT,
 			 __builtin_offsetof(struct wire_python_text, bytes) + size))
 		return false;
@@ -115,15 +112,15 @@ __noinline int python_send_code(struct python_walk *walk)
 
 	lines = HEAD(__u64, walk, code_lines);
 	walk->span.data = lines + walk->layout.bytes_data;
-	if (bpf_probe_read_user(&walk->span.size, sizeof(walk->span.size),
-				(void *)lines + walk->layout.object_length) ||
+	if (read_user(walk, &walk->span.size, sizeof(walk->span.size),
+		      (void *)lines + walk->layout.object_length) ||
 	    !send_span(walk, WIRE_PYTHON_LINES, WIRE_PYTHON_PIECES * WIRE_PYTHON_PIECE))
 		return true;
 #pragma clang loop unroll(disable)
 	for (int i = 1; i < WIRE_PYTHON_PIECES && walk->text.offset < walk->text.total; i++)
 		if (!python_send_piece(walk))
 			return true;
-	python_sent[key % WIRE_PYTHON_SLOTS] = key;
+	python_mark_sent(walk, key);
 	return true;
 }
 
@@ -166,7 +163,7 @@ static __always_inline bool see_code(struct python_walk *walk, __u64 address)
 		return false;
 	walk->code =
 		(struct python_seen){ walk->number, address, key, HEAD(__u64, walk, code_copies) };
-	if (python_sent[key % WIRE_PYTHON_SLOTS] != key && !python_send_code(walk))
+	if (!python_was_sent(walk, key) && !python_send_code(walk))
 		return false;
 	*seen = walk->code;
 	return true;

@@ -36,13 +36,13 @@ __noinline int python_take_state(struct python_walk *walk)
 	walk->stack.cframe = frame;
 	walk->outer_frame = 0;
 	if (walk->layout.cframe_previous) {
-		bpf_probe_read_user(walk->string, walk->layout.cframe_previous % 64 + sizeof(__u64),
-				    (void *)frame);
+		read_user(walk, walk->string, walk->layout.cframe_previous % 64 + sizeof(__u64),
+			  (void *)frame);
 		frame = FIELD(__u64, walk->string, walk->layout.cframe_frame);
 		walk->outer_cframe = FIELD(__u64, walk->string, walk->layout.cframe_previous);
 		if (walk->outer_cframe)
-			walk->outer_frame =
-				read_word(walk->outer_cframe + walk->layout.cframe_frame);
+			walk->outer_frame = read_walk_word(walk, walk->outer_cframe +
+									 walk->layout.cframe_frame);
 		if (!frame && walk->outer_frame)
 			frame = fall_back(walk);
 	}
@@ -58,10 +58,12 @@ __noinline int python_search_step(struct python_walk *walk)
 	if (!walk)
 		return false;
 	if (!walk->state) {
-		walk->interpreter = read_word(walk->interpreter + walk->layout.interpreter_next);
+		walk->interpreter =
+			read_walk_word(walk, walk->interpreter + walk->layout.interpreter_next);
 		if (!walk->interpreter)
 			return false;
-		walk->state = read_word(walk->interpreter + walk->layout.interpreter_states);
+		walk->state =
+			read_walk_word(walk, walk->interpreter + walk->layout.interpreter_states);
 		return true;
 	}
 	if (!read_head(walk, walk->state, walk->layout.state_size))
@@ -98,7 +100,7 @@ __noinline int python_find_frame(struct python_walk *walk, struct wire_python_th
 
 	if (!walk || !known)
 		return 0;
-	newest = read_word(walk->stack.runtime + walk->layout.runtime_interpreters);
+	newest = read_walk_word(walk, walk->stack.runtime + walk->layout.runtime_interpreters);
 	if (!newest)
 		return 0;
 	remembered = known->interpreter == newest;
@@ -108,8 +110,8 @@ __noinline int python_find_frame(struct python_walk *walk, struct wire_python_th
 
 	walk->interpreter = newest;
 	walk->idle_state = walk->idle_states = 0;
-	walk->state = read_word(newest + walk->layout.interpreter_states);
-	newest_id = walk->state ? read_word(walk->state + walk->layout.state_id) : 0;
+	walk->state = read_walk_word(walk, newest + walk->layout.interpreter_states);
+	newest_id = walk->state ? read_walk_word(walk, walk->state + walk->layout.state_id) : 0;
 	/* Most threads of a numerical program never run Python. */
 	if (remembered && newest_id && known->newest_id == newest_id)
 		return 0;
@@ -117,7 +119,8 @@ __noinline int python_find_frame(struct python_walk *walk, struct wire_python_th
 	while (rounds < PYTHON_SEARCH_STEPS && python_search_steps(walk))
 		rounds++;
 
-	known->interpreter = read_word(newest + walk->layout.interpreter_next) ? 0 : newest;
+	known->interpreter =
+		read_walk_word(walk, newest + walk->layout.interpreter_next) ? 0 : newest;
 	known->state = walk->frame ? walk->state : walk->idle_state;
 	known->newest_id = 0;
 	if (!walk->interpreter && walk->idle_states <= 1 &&

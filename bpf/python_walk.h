@@ -5,14 +5,13 @@
  * checks each function once, however often it runs, and needs no bpf_loop (Linux 5.17). Older
  * kernels allow a chain of eight calls, each charged at least 32 of the stack's 512 bytes; these
  * use five.
+ *
+ * The collector compiles this reader too, for threads that are off the CPU. So whoever includes it
+ * supplies mix, read_user, read_walk_word and the three functions declared below.
  */
 #pragma once
 
-#include "bpf/python_tasks.h"
-#include "bpf/rings.h"
-
-/* The timer has the first workspace. Probes can be preempted, so they take whichever is free. */
-#define PYTHON_WORKSPACES 3
+#include "bpf/python_wire.h"
 
 /* So much of the end of a name tells it from another that took its address. */
 #define PYTHON_TAIL 128
@@ -63,19 +62,18 @@ struct python_walk {
 	struct wire_python_stack stack;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, PYTHON_WORKSPACES);
-	__type(key, __u32);
-	__type(value, struct python_walk);
-} python_walks SEC(".maps");
+/* False if there is no room. */
+static __always_inline bool python_send(struct python_walk *walk, struct wire_header *header,
+					enum wire_kind kind, __u64 size);
+static __always_inline bool python_was_sent(struct python_walk *walk, __u64 key);
+static __always_inline void python_mark_sent(struct python_walk *walk, __u64 key);
 
 #define FIELD(type, bytes, offset) (*(type *)((bytes) + ((offset) & (PYTHON_HEAD_MOST - 1))))
 #define HEAD(type, walk, field) FIELD(type, (walk)->head, (walk)->layout.field)
 
 static __always_inline bool read_head(struct python_walk *walk, __u64 address, __u64 size)
 {
-	return !bpf_probe_read_user(walk->head, size & (PYTHON_HEAD_MOST - 1), (void *)address);
+	return !read_user(walk, walk->head, size & (PYTHON_HEAD_MOST - 1), (void *)address);
 }
 
 static __always_inline struct python_seen *seen_slot(struct python_walk *walk, __u64 address)
@@ -87,17 +85,4 @@ static __always_inline bool was_seen(const struct python_walk *walk, const struc
 				     __u64 address)
 {
 	return seen->address == address && seen->walk == walk->number;
-}
-
-/* Leaves the last quarter of the ring alone, as whole snapshots do. */
-static __always_inline bool python_send(struct python_walk *walk, struct wire_header *header,
-					enum wire_kind kind, __u64 size)
-{
-	void *ring = sample_ring(walk->ring);
-
-	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > sample_ring_size / 4 * 3)
-		return false;
-	header->time_ns = bpf_ktime_get_ns();
-	header->kind = kind;
-	return !bpf_ringbuf_output(ring, header, size, BPF_RB_NO_WAKEUP);
 }
