@@ -45,6 +45,9 @@ static uint32_t copy_thread(const struct copy *copy, uint32_t id)
 		copy->processes[thread.process] = profile_writer_process(
 			copy->writer, &copy->profile->processes.items[thread.process].process);
 	thread.process = copy->processes[thread.process];
+	if (thread.container)
+		thread.container = profile_writer_container(
+			copy->writer, profile_container_of(copy->profile, id));
 	return copy->threads[id] = profile_writer_thread(copy->writer, &thread);
 }
 

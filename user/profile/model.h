@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "base/container.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -41,12 +43,13 @@ struct profile_process {
 	const char *host;    /* NULL for the recording's own; merged recordings have several */
 };
 
-/* A thread under the names that it and its process bore: a rename starts another. */
+/* A thread under the names that it and its process bore: a rename or a move starts another. */
 struct profile_thread {
 	uint32_t process;
 	uint32_t tid; /* 0 if it is not known */
 	const char *process_name;
 	const char *name;
+	uint32_t container; /* or 0 */
 };
 
 struct profile_sample {

@@ -13,7 +13,7 @@ static bool add_mark(struct profile *profile, const char *name)
 
 struct profile *profile_new(void)
 {
-	static const struct profile_thread thread = { 0, 0, "[unknown]", "[unknown]" };
+	static const struct profile_thread thread = { 0, 0, "[unknown]", "[unknown]", 0 };
 	struct profile *profile = calloc(1, sizeof(*profile));
 
 	if (!profile)
@@ -22,6 +22,7 @@ struct profile *profile_new(void)
 	if (add_mark(profile, "[unknown]") && add_mark(profile, MARK_TRUNCATED) &&
 	    add_mark(profile, MARK_NO_LAUNCH_STACK) && array_push(&profile->threads, thread) &&
 	    array_push(&profile->modules, (struct profile_module){ "", NULL }) &&
+	    array_push(&profile->containers, CONTAINER_NONE) &&
 	    array_push(&profile->processes, (struct sourced_process){ 0 }) &&
 	    array_push(&profile->devices, (struct profile_device){ "", "unknown device" }) &&
 	    array_push(&profile->metrics,
@@ -51,6 +52,7 @@ void profile_free(struct profile *profile)
 	free(profile->frames.items);
 	free(profile->stacks.items);
 	free(profile->processes.items);
+	free(profile->containers.items);
 	free(profile->threads.items);
 	free(profile->devices.items);
 	free(profile->launches.items);
@@ -64,6 +66,7 @@ void profile_free(struct profile *profile)
 	hash_map_clear(&profile->loss_places);
 	hash_map_clear(&profile->known_notes);
 	hash_map_clear(&profile->device_ids);
+	hash_map_clear(&profile->container_ids);
 	free(profile);
 }
 

@@ -82,6 +82,7 @@ struct profile {
 	ARRAY(struct profile_frame) frames;
 	ARRAY(struct stack_node) stacks;
 	ARRAY(struct sourced_process) processes;
+	ARRAY(struct container) containers; /* merged by their keys; 0 has only empty texts */
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct profile_device) devices;
 	ARRAY(struct profile_launch) launches;
@@ -100,6 +101,7 @@ struct profile {
 	uint64_t read_gpu_ns, read_wait_ns; /* bounded, so that no sum of durations overflows */
 	struct interner texts;
 	struct hash_map label_places, loss_places, known_notes, device_ids; /* by text's address */
+	struct hash_map container_ids;					    /* by container_key */
 };
 
 /* Every profile has these frames, and a stack of each alone with the same ID. */
@@ -147,4 +149,10 @@ static inline const struct sourced_process *profile_process_of(const struct prof
 							       uint32_t thread)
 {
 	return &profile->processes.items[profile->threads.items[thread].process];
+}
+
+static inline const struct container *profile_container_of(const struct profile *profile,
+							   uint32_t thread)
+{
+	return &profile->containers.items[profile->threads.items[thread].container];
 }

@@ -26,7 +26,7 @@ struct reader {
 	uint64_t wall_offset_ns, gpu_ns;
 	const char *rank;
 	struct id_range modules, frames, stacks, processes, threads, launches;
-	ARRAY(uint32_t) devices, depths;
+	ARRAY(uint32_t) containers, devices, depths;
 	ARRAY(struct stored_metric) metrics;
 	bool out_of_memory;
 	char damage[256]; /* the first that was found */
@@ -214,10 +214,34 @@ static bool read_process(struct reader *reader)
 			  (struct sourced_process){ process, reader->profile->sources.count });
 }
 
+static bool read_container(struct reader *reader)
+{
+	struct profile *profile = reader->profile;
+	struct container container;
+	uint32_t id;
+
+	for (int i = 0; i < CONTAINER_TEXTS; i++)
+		container.texts[i] = text(reader, i + 1);
+	id = hash_map_get(&profile->container_ids, container_key(&container));
+	if (!id) {
+		id = profile->containers.count;
+		if (!array_push(&profile->containers, container) ||
+		    !hash_map_put(&profile->container_ids, container_key(&container), id))
+			return false;
+	}
+	/* One file may have ended before the names were known. */
+	for (int i = 0; i < CONTAINER_TEXTS; i++)
+		if (*container.texts[i])
+			profile->containers.items[id].texts[i] = container.texts[i];
+	return array_push(&reader->containers, id);
+}
+
 static bool read_thread(struct reader *reader)
 {
+	uint32_t container = refer(reader, 5, (struct id_range){ 0, reader->containers.count }, 0);
 	struct profile_thread thread = { refer(reader, 1, reader->processes, 0), number(reader, 2),
-					 text(reader, 3), text(reader, 4) };
+					 text(reader, 3), text(reader, 4),
+					 container ? reader->containers.items[container - 1] : 0 };
 
 	reader->threads.count++;
 	return array_push(&reader->profile->threads, thread);
@@ -365,6 +389,9 @@ static const struct table {
 	{ "stacks", "id, parent, frame", read_stack, 0 },
 	{ "processes", "id, pid, inner_pid, parent_pid, start_ns, command, rank, host",
 	  read_process, 0 },
+	{ "containers",
+	  "id, container_id, name, image, runtime, pod, namespace, pod_uid, job, unit, cgroup",
+	  read_container, 0 },
 	{ "threads", "id, process, tid, process_name, name", read_thread, 0 },
 	{ "devices", "id, uuid, name", read_device, 0 },
 	{ "samples", "id, time_ns, thread, stack, cpu", read_sample, 0 },
@@ -395,16 +422,26 @@ static bool is_in_order(struct reader *reader, const struct table *table, uint64
 	return *last == previous + 1 && *last < UINT32_MAX / 2;
 }
 
+/* Those that earlier versions did not write. */
+static const char *later_columns(const struct reader *reader, const struct table *table)
+{
+	if (table->read != read_thread)
+		return "";
+	return reader->containers.count ? ", container" : ", 0";
+}
+
 static void read_table(struct reader *reader, const struct table *table)
 {
 	uint64_t last = 0;
 	char sql[256];
 	int result;
 
-	if ((table->read == read_gap || table->read == read_wait) &&
+	if ((table->read == read_gap || table->read == read_container ||
+	     table->read == read_wait) &&
 	    !input_has_plain_table(reader->database, table->name))
 		return;
-	snprintf(sql, sizeof(sql), "SELECT %s FROM %s NOT INDEXED", table->columns, table->name);
+	snprintf(sql, sizeof(sql), "SELECT %s%s FROM %s NOT INDEXED", table->columns,
+		 later_columns(reader, table), table->name);
 	if (!input_has_plain_table(reader->database, table->name) ||
 	    sqlite3_prepare_v2(reader->database, sql, -1, &reader->row, NULL) != SQLITE_OK) {
 		damaged(reader, "the table `%s` is missing or has the wrong columns", table->name);
@@ -473,6 +510,7 @@ static int read_database(struct profile *profile, sqlite3 *database, const char 
 	int result = read_tables(&reader, name, error);
 
 	profile->read_gpu_ns = reader.gpu_ns;
+	free(reader.containers.items);
 	free(reader.devices.items);
 	free(reader.depths.items);
 	free(reader.metrics.items);

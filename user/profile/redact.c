@@ -103,10 +103,22 @@ static bool redact_machines(struct profile *profile)
 	return done;
 }
 
+/* An image's name starts with its registry's host and its owner. */
+static void redact_containers(struct profile *profile)
+{
+	for (size_t i = 0; i < profile->containers.count; i++) {
+		struct container *container = &profile->containers.items[i];
+
+		container->image = path_name(container->image);
+		container->cgroup = "";
+	}
+}
+
 bool profile_redact(struct profile *profile)
 {
 	bool done = redact_machines(profile);
 
+	redact_containers(profile);
 	for (size_t i = 0; i < profile->modules.count; i++)
 		profile->modules.items[i].path = last_part(profile->modules.items[i].path);
 	for (size_t i = 0; i < profile->frames.count; i++) {

@@ -14,8 +14,11 @@ const char schema_tables[] =
 	"CREATE TABLE stacks(id INTEGER PRIMARY KEY, parent INT, frame INT);"
 	"CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, inner_pid INT, parent_pid INT,\n"
 	"  start_ns INT, command TEXT, rank TEXT, host TEXT);"
+	"CREATE TABLE containers(id INTEGER PRIMARY KEY, container_id TEXT, name TEXT, image "
+	"TEXT,\n"
+	"  runtime TEXT, pod TEXT, namespace TEXT, pod_uid TEXT, job TEXT, unit TEXT, cgroup TEXT);"
 	"CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, process_name TEXT,\n"
-	"  name TEXT);"
+	"  name TEXT, container INT);"
 	"CREATE TABLE devices(id INTEGER PRIMARY KEY, uuid TEXT, name TEXT);"
 	"CREATE TABLE samples(id INTEGER PRIMARY KEY, time_ns INT, thread INT, stack INT, cpu INT);"
 	"CREATE TABLE waits(id INTEGER PRIMARY KEY, start_ns INT, duration_ns INT, weight_ns INT,\n"
@@ -31,14 +34,17 @@ const char schema_tables[] =
 	"INT,\n"
 	"  thread INT, stack INT);";
 
+#define CONTAINER_COLUMNS                                                                          \
+	"  c.container_id, c.name AS container_name, c.image, c.pod, c.namespace, c.job, c.unit\n"
+#define CONTAINER_JOIN "\nLEFT JOIN containers c ON c.id = t.container;"
+
 const char schema_views[] =
 	"CREATE VIEW cpu_samples AS\n"
 	"SELECT s.time_ns - r.start_ns AS offset_ns, s.time_ns + r.wall_offset_ns AS wall_ns,\n"
 	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, s.cpu, s.stack,\n"
-	"  f.name AS function\n"
-	"FROM recording r, samples s\n"
+	"  f.name AS function,\n" CONTAINER_COLUMNS "FROM recording r, samples s\n"
 	"LEFT JOIN threads t ON t.id = s.thread LEFT JOIN processes p ON p.id = t.process\n"
-	"LEFT JOIN stacks n ON n.id = s.stack LEFT JOIN frames f ON f.id = n.frame;"
+	"LEFT JOIN stacks n ON n.id = s.stack LEFT JOIN frames f ON f.id = n.frame" CONTAINER_JOIN
 
 	"CREATE VIEW thread_waits AS\n"
 	"SELECT w.start_ns - r.start_ns AS offset_ns, w.start_ns + r.wall_offset_ns AS wall_ns,\n"
@@ -46,10 +52,11 @@ const char schema_views[] =
 	"  CASE w.state WHEN 0 THEN 'blocked' WHEN 1 THEN 'uninterruptible'\n"
 	"    WHEN 2 THEN 'runnable' WHEN 3 THEN 'throttled' WHEN 4 THEN 'stopped' END AS state,\n"
 	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, w.stack,\n"
-	"  q.pid AS waker_pid, u.tid AS waker_tid, u.name AS waker_name\n"
+	"  q.pid AS waker_pid, u.tid AS waker_tid, u.name AS waker_name,\n" CONTAINER_COLUMNS
 	"FROM recording r, waits w\n"
 	"LEFT JOIN threads t ON t.id = w.thread LEFT JOIN processes p ON p.id = t.process\n"
-	"LEFT JOIN threads u ON u.id = w.waker LEFT JOIN processes q ON q.id = u.process;"
+	"LEFT JOIN threads u ON u.id = w.waker LEFT JOIN processes q ON q.id = "
+	"u.process" CONTAINER_JOIN
 
 	"CREATE VIEW gpu_operations AS\n"
 	"SELECT o.start_ns - r.start_ns AS offset_ns, o.start_ns + r.wall_offset_ns AS wall_ns,\n"
@@ -58,11 +65,10 @@ const char schema_views[] =
 	"  o.bytes, d.uuid AS device_uuid, d.name AS device_name, o.stream, o.graph,\n"
 	"  p.pid, t.tid, t.process_name, t.name AS thread_name, p.rank, o.launch,\n"
 	"  l.start_ns - r.start_ns AS launch_offset_ns, l.stack, l.ranges, l.probability,\n"
-	"  o.estimated_stack\n"
-	"FROM recording r, operations o\n"
+	"  o.estimated_stack,\n" CONTAINER_COLUMNS "FROM recording r, operations o\n"
 	"LEFT JOIN frames f ON f.id = o.frame LEFT JOIN devices d ON d.id = o.device\n"
 	"LEFT JOIN threads t ON t.id = o.thread LEFT JOIN processes p ON p.id = t.process\n"
-	"LEFT JOIN launches l ON l.id = o.launch;"
+	"LEFT JOIN launches l ON l.id = o.launch" CONTAINER_JOIN
 
 	"CREATE VIEW imported_samples AS\n"
 	"SELECT nullif(s.time_ns, 0) - r.start_ns AS offset_ns, m.name AS metric, m.unit,\n"

@@ -15,11 +15,12 @@ struct profile_writer {
 	struct store store;
 	struct {
 		sqlite3_stmt *header, *progress, *gap, *label, *loss, *note, *module, *frame,
-			*process, *thread, *device, *metric, *replacement;
+			*process, *thread, *device, *metric, *replacement, *container;
 	} statements;
 	struct store_batch nodes, samples, waits, launches, operations, weighted;
 
 	struct interner modules, frames, threads, devices, notes;
+	struct hash_map containers; /* a key to 32 bits of a digest of the texts, and the ID */
 	ARRAY(char) key;
 	struct stack_tree tree;
 	struct hash_map stacks;	   /* 64 bits of a fingerprint to 32 more, and the ID */
@@ -124,18 +125,40 @@ void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,
 		  (int64_t)frame->line);
 }
 
+uint32_t profile_writer_container(struct profile_writer *writer, const struct container *container)
+{
+	uint64_t key = container_key(container), digest = 0;
+	uint64_t known = hash_map_get(&writer->containers, key);
+	uint32_t id = known ? (uint32_t)known : writer->containers.count + 1;
+	const char *texts[CONTAINER_TEXTS];
+
+	for (size_t i = 0; i < CONTAINER_TEXTS; i++) {
+		texts[i] = *container->texts[i] ? container->texts[i] : NULL;
+		digest = hash_bytes(container->texts[i], strlen(container->texts[i]) + 1, digest);
+	}
+	if (known == (digest << 32 | id))
+		return id_unless_failed(writer, id);
+	if (!hash_map_put(&writer->containers, key, digest << 32 | id))
+		store_fail_no_memory(&writer->store);
+	store_run(&writer->store, &writer->statements.container,
+		  "REPLACE INTO containers VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "itttttttttt",
+		  (int64_t)id, texts[0], texts[1], texts[2], texts[3], texts[4], texts[5], texts[6],
+		  texts[7], texts[8], texts[9]);
+	return id_unless_failed(writer, id);
+}
+
 uint32_t profile_writer_thread(struct profile_writer *writer, const struct profile_thread *thread)
 {
-	const uint32_t numbers[3] = { thread->process, thread->tid };
+	const uint32_t numbers[3] = { thread->process, thread->tid, thread->container };
 	bool added;
 	uint32_t id = intern(writer, &writer->threads, numbers, thread->process_name, thread->name,
 			     &added);
 
 	if (added)
 		store_run(&writer->store, &writer->statements.thread,
-			  "INSERT INTO threads VALUES(NULL, ?, ?, ?, ?)", "iitt",
+			  "INSERT INTO threads VALUES(NULL, ?, ?, ?, ?, ?)", "iitti",
 			  (int64_t)thread->process, (int64_t)thread->tid, thread->process_name,
-			  thread->name);
+			  thread->name, (int64_t)thread->container);
 	return id_unless_failed(writer, id);
 }
 
@@ -436,6 +459,7 @@ void profile_writer_free(struct profile_writer *writer)
 	interner_clear(&writer->notes);
 	stack_tree_clear(&writer->tree);
 	hash_map_clear(&writer->stacks);
+	hash_map_clear(&writer->containers);
 	free(writer->key.items);
 	free(writer->last_path.items);
 	free(writer);

@@ -40,6 +40,9 @@ uint32_t profile_writer_device(struct profile_writer *writer, const char *uuid, 
 /* `frames` is root first. */
 uint32_t profile_writer_stack(struct profile_writer *writer, const uint32_t *frames, size_t count);
 
+/* The same ID for the same container_key. Its row takes the latest texts, as names come late. */
+uint32_t profile_writer_container(struct profile_writer *writer, const struct container *container);
+
 /* A frame that is shared with no other, so that it can be replaced once its name is known. */
 uint32_t profile_writer_own_frame(struct profile_writer *writer, const struct profile_frame *frame);
 void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,

@@ -26,7 +26,7 @@ static uint32_t find_thread(void *context, uint32_t inner_tid)
 {
 	struct gpu_process *process = context;
 	struct gpu_thread *thread = hash_map_get_pointer(&process->threads, inner_tid);
-	struct profile_thread row = { process->subject->id, 0, process->name, process->name };
+	struct profile_thread row = { process->subject->id, 0, process->name, process->name, 0 };
 
 	if (!thread)
 		return profile_writer_thread(process->writer, &row);

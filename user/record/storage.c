@@ -54,7 +54,7 @@ static uint32_t thread_of(struct storage *storage, struct subject *subject,
 		latest->id = profile_writer_thread(
 			storage->writer,
 			&(struct profile_thread){ process_of(storage, subject), task->tid,
-						  task->process_name, task->name });
+						  task->process_name, task->name, 0 });
 	}
 	return latest->id;
 }

@@ -78,7 +78,7 @@ static uint32_t add_thread(struct profile_writer *writer)
 		writer, &(struct profile_process){ 12, 1, 11, 50, "app -x", "3", NULL });
 
 	return profile_writer_thread(writer,
-				     &(struct profile_thread){ process, 13, "app", "pool" });
+				     &(struct profile_thread){ process, 13, "app", "pool", 0 });
 }
 
 TEST(a_sample_comes_back_whole_from_one_file)
