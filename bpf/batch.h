@@ -20,6 +20,7 @@
 
 enum batch_backend {
 	BATCH_CUDA = 1,
+	BATCH_OPENCL,
 };
 
 enum batch_flag {

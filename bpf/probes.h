@@ -38,3 +38,5 @@
 #define SHIM_THREAD_NAME "stackfuse-shim"
 
 #define SHIM_CUDA_FILE "libstackfuse-cuda.so"
+#define SHIM_OPENCL_FILE "libstackfuse-opencl.so"
+#define SHIM_OPENCL_VARIABLE "OPENCL_LAYERS"

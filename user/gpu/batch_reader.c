@@ -52,7 +52,7 @@ int batch_check(const void *bytes, size_t size)
 	    header->header_size < sizeof(*header) || header->header_size > size ||
 	    header->header_size % 8)
 		return -EBADMSG;
-	if (header->backend != BATCH_CUDA)
+	if (header->backend != BATCH_CUDA && header->backend != BATCH_OPENCL)
 		return -EPROTONOSUPPORT;
 	batch_for_each(header, record) {
 		size_t left = (const char *)bytes + size - (const char *)record;

@@ -109,6 +109,12 @@ bool control_is_own_process(void)
 	return getpid() == state->pid;
 }
 
+void shim_send(void)
+{
+	if (control_is_own_process())
+		send_all(0);
+}
+
 void shim_flush(void)
 {
 	int saved_errno = errno;

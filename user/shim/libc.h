@@ -21,6 +21,7 @@
 /* These got new versions when they moved into libc.so. Sanitizers intercept only the new ones. */
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define OLD_VERSION(name) __asm__(".symver " #name "," #name "@GLIBC_2.2.5")
+OLD_VERSION(dladdr);
 OLD_VERSION(dlopen);
 OLD_VERSION(dlsym);
 OLD_VERSION(pthread_create);

@@ -33,8 +33,9 @@ struct shim_call {
 	uint8_t alias_count;
 	uint8_t flags; /* enum batch_launch_flag */
 	uint64_t start_ns;
-	uint64_t work; /* stands for the kernel, graph or kind of copy */
-	uint64_t size; /* in blocks or bytes, or 0 if it is not known */
+	uint64_t end_ns; /* 0 to have it read only where it is needed */
+	uint64_t work;	 /* stands for the kernel, graph or kind of copy */
+	uint64_t size;	 /* in blocks or bytes, or 0 if it is not known */
 };
 
 struct shim_operation {
@@ -56,6 +57,9 @@ void shim_fail(enum batch_status status, const char *text);
 
 /* Has finished work handed over now, and waits a while for that. */
 void shim_flush(void);
+
+/* Sends what has been added so far, from this thread. */
+void shim_send(void);
 
 /* This thread's call, or NULL if there are too many threads. */
 struct shim_call *shim_call(void);

@@ -160,13 +160,13 @@ void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void))
 	/* Call sites mostly differ in how deep the stack is, or in how much work they ask for. */
 	uint64_t variant = depth << 8 | __builtin_clzll(call->size | 1);
 	struct sampler_draw draw;
-	uint64_t end_ns = 0;
+	uint64_t end_ns = call->end_ns;
 
 	if (!thread->tid && !identify(thread))
 		return;
 	sampler_draw(&state->sampler, call->work, variant, &thread->random, &draw);
 	/* The clock is a quarter of the cost, and kernels' calls, unlike copies', are all alike. */
-	if (draw.taken || !(call->flags & BATCH_OF_KERNEL))
+	if (!end_ns && (draw.taken || !(call->flags & BATCH_OF_KERNEL)))
 		end_ns = read_device_ns();
 	if (draw.taken)
 		probes_fire_launch(call->correlation);

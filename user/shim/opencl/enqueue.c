@@ -25,8 +25,8 @@ static bool accepted(struct call *call, cl_int status)
 }
 
 /* The runtime keeps an event until its callbacks have run, so ours can go at once. */
-__attribute__((noinline)) static void add_work(struct call *call, enum batch_operation_kind kind, const char *name,
-		     uint64_t size)
+__attribute__((noinline)) static void add_work(struct call *call, enum batch_operation_kind kind,
+					       const char *name, uint64_t size)
 {
 	commands_add(&(struct command){ kind, name, size, call->called_ns, call->returned_ns },
 		     call->queue, *call->event);
@@ -35,7 +35,8 @@ __attribute__((noinline)) static void add_work(struct call *call, enum batch_ope
 }
 
 /* The name is asked for each time, since a released kernel's handle may be given to another. */
-__attribute__((noinline)) static void add_kernel(struct call *call, cl_kernel kernel, uint64_t items)
+__attribute__((noinline)) static void add_kernel(struct call *call, cl_kernel kernel,
+						 uint64_t items)
 {
 	char room[256], *name = room;
 	size_t size = 0;
