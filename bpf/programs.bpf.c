@@ -1,4 +1,5 @@
 /* The one BPF object: the triggers share their maps and the snapshot. */
+#include "bpf/census.h"
 #include "bpf/gpu.h"
 #include "bpf/lifecycle.h"
 #include "bpf/timer.h"

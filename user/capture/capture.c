@@ -104,6 +104,7 @@ static int load(struct capture *capture, const struct capture_options *options)
 	programs->rodata->time_samples = options->timed;
 	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
 	choose_programs(programs, false);
+	bpf_program__set_autoload(programs->progs.list_threads, options->census);
 	return programs__load(programs);
 }
 

@@ -206,6 +206,15 @@ static uint64_t drain(struct recorder *recorder)
 	return now_ns;
 }
 
+struct tracker *recorder_catch_up(struct recorder *recorder)
+{
+	do
+		drain(recorder);
+	while (recorder->scanning);
+	queue_flush(recorder->outbox.queue);
+	return recorder->tracker;
+}
+
 static void commit(struct recorder *recorder)
 {
 	tracker_collect_losses(recorder->tracker);

@@ -48,6 +48,12 @@ bool recorder_step(struct recorder *recorder, int stop_fd);
 
 struct recorder_progress recorder_progress(const struct recorder *recorder);
 
+/*
+ * For a caller that drives the tracker itself: handles what has come, after reading every running
+ * process that is still to be read.
+ */
+struct tracker *recorder_catch_up(struct recorder *recorder);
+
 /* Stops sampling, and closes the recording. */
 int recorder_finish(struct recorder *recorder, struct error *error);
 

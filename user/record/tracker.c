@@ -1,6 +1,7 @@
 #include "record/tracker.h"
 
 #include "base/clock.h"
+#include "record/census_feed.h"
 #include "record/python_stacks.h"
 
 /* Recovery may do a million steps a second, each of up to 300 ns, and as many at a stretch. */
@@ -16,6 +17,7 @@ struct tracker {
 	struct process_table *table;
 	struct process_context *context;
 	bool timed, samples_self;
+	struct tracker_sieve sieve;
 	struct tracker_counts counts;
 	uint64_t collected[WIRE_COUNTERS];
 	int told_failure;
@@ -281,6 +283,9 @@ static void handle_record(struct tracker *tracker, const struct wire_header *hea
 
 	switch (header->kind) {
 	case WIRE_SAMPLE:
+		if (!tracker->sieve.keeps || tracker->sieve.keeps(tracker->sieve.context, record))
+			handle_snapshot(tracker, record);
+		break;
 	case WIRE_LAUNCH:
 		handle_snapshot(tracker, record);
 		break;
@@ -363,6 +368,18 @@ bool tracker_drain(struct tracker *tracker, uint64_t time_ns)
 	process_table_expire(tracker->table);
 	python_stacks_expire(tracker->python_stacks);
 	return true;
+}
+
+int tracker_take_census(struct tracker *tracker, const struct census_request *request)
+{
+	struct census_feed feed = { tracker->table, tracker->python, { handle, tracker } };
+
+	return census_feed_run(&feed, tracker->capture, request);
+}
+
+void tracker_set_sieve(struct tracker *tracker, struct tracker_sieve sieve)
+{
+	tracker->sieve = sieve;
 }
 
 void tracker_collect_losses(struct tracker *tracker)

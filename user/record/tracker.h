@@ -1,6 +1,7 @@
 /* Applies each event to the processes, unwinds snapshots, and sends the results to be stored. */
 #pragma once
 
+#include "capture/census.h"
 #include "process/table.h"
 #include "record/gpu_watch.h"
 
@@ -22,6 +23,17 @@ const struct tracker_counts *tracker_counts(const struct tracker *tracker);
 
 /* Handles everything up to `time_ns`. False if it should be tried again shortly. */
 bool tracker_drain(struct tracker *tracker, uint64_t time_ns);
+
+/* Sends snapshots of the threads that are off the CPU. Drain first, so that mappings are known. */
+int tracker_take_census(struct tracker *tracker, const struct census_request *request);
+
+/* Chooses among the samples, those of a census too. */
+struct tracker_sieve {
+	bool (*keeps)(void *context, const struct wire_snapshot *sample);
+	void *context;
+};
+
+void tracker_set_sieve(struct tracker *tracker, struct tracker_sieve sieve);
 
 /* Whether something is about to happen that should be handled within a millisecond. */
 bool tracker_is_hurried(const struct tracker *tracker);
