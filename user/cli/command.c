@@ -78,6 +78,7 @@ static bool choose_shim(char path[PATH_MAX])
 /* A variable that names another tool, or another copy of the shim, is the user's choice. */
 static void offer_shim(const struct record_options *options)
 {
+	AUTO_FREE char *layers = installation_list_layers();
 	char path[PATH_MAX], stacks[24] = "all";
 
 	if (options->no_gpu || options->target.pids.ids.count ||
@@ -89,6 +90,8 @@ static void offer_shim(const struct record_options *options)
 
 			setenv(*name, path, !value || !value[0]);
 		}
+	if (layers)
+		setenv(SHIM_OPENCL_VARIABLE, layers, 1);
 	if (!options->delay_ns)
 		setenv(SHIM_ENV_WAIT, SHIM_WAIT_MS, 1);
 	if (options->gpu_stacks != RECORD_GPU_STACKS_ALL)

@@ -9,6 +9,7 @@
 #include "cli/installation.h"
 #include "process/kernel_symbols.h"
 #include "process/table.h"
+#include "record/shim_files.h"
 
 #include <getopt.h>
 #include <stdarg.h>
@@ -99,8 +100,15 @@ static void check_shim(bool *broken)
 		tell(broken, WORKS, "the CUDA shim is %s", path);
 	else
 		tell(broken, LIMITED,
-		     "%s is missing, so GPU work is not recorded.\n"
+		     "%s is missing, so CUDA work is not recorded.\n"
 		     "Build stackfuse where the CUDA toolkit's headers are installed.",
+		     path);
+	if (installation_find_layer(path))
+		tell(broken, WORKS, "the OpenCL layer is %s", path);
+	else
+		tell(broken, LIMITED,
+		     "%s is missing, so OpenCL work is not recorded.\n"
+		     "Build stackfuse where OpenCL's headers are installed.",
 		     path);
 }
 
@@ -131,7 +139,7 @@ static void check_binary(bool *broken, struct binary *binary)
 static void check_mappings(bool *broken, struct process *process)
 {
 	const struct binary *previous = NULL;
-	bool has_driver = false, has_shim = false;
+	bool has_driver = false, has_shim = false, has_runtime = false, has_layer = false;
 
 	for (size_t i = 0; i < process->space.mappings.count; i++) {
 		struct binary *binary = process_open(process, &process->space.mappings.items[i]);
@@ -142,8 +150,18 @@ static void check_mappings(bool *broken, struct process *process)
 		previous = binary;
 		check_binary(broken, binary);
 		has_driver |= starts_with(path_name(binary->path), "libcuda.so");
-		has_shim |= probes_find(binary, PROBE_PROVIDER, PROBE_BATCH, &site) == 0;
+		has_runtime |= shim_file_is_opencl_runtime(binary->path);
+		if (probes_find(binary, PROBE_PROVIDER, PROBE_BATCH, &site) == 0)
+			*(shim_file_backend(binary->path) == BATCH_OPENCL ? &has_layer
+									  : &has_shim) = true;
 	}
+	if (has_layer)
+		tell(broken, WORKS, "PID %u has the OpenCL layer", process->pid);
+	else if (has_runtime)
+		tell(broken, LIMITED,
+		     "PID %u uses OpenCL without the layer, so its GPU work is not recorded.\n"
+		     "Start it with the variables that `stackfuse env` prints.",
+		     process->pid);
 	if (has_shim)
 		tell(broken, WORKS, "PID %u has the CUDA shim", process->pid);
 	else if (has_driver)

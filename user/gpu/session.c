@@ -47,6 +47,7 @@ struct gpu_session {
 /* What the records of a batch have said so far. */
 struct reading {
 	uint64_t time_ns;
+	enum batch_backend backend;
 	uint32_t thread, ranges, last_correlation;
 	unsigned name_count;
 	uint32_t frames[BATCH_NAMES_MOST];
@@ -177,9 +178,12 @@ static void read_launch(struct gpu_session *session, struct reading *reading,
 	if (device_clock_convert(&session->clock, record->start_ns, &launch.start_ns) &&
 	    duration_ns <= DURATION_MOST_NS)
 		launch.end_ns = launch.start_ns + duration_ns;
-	launches_add(&session->launches, reading->time_ns, launch, record->record.detail);
+	/* Every OpenCL command has an event, so its work is missed as a kernel's is. */
+	launches_add(&session->launches, reading->time_ns, launch,
+		     record->record.detail |
+			     (reading->backend == BATCH_OPENCL ? BATCH_OF_KERNEL : 0));
 	reading->last_correlation = record->correlation;
-	if (!(record->record.detail & BATCH_OF_KERNEL))
+	if (reading->backend != BATCH_CUDA || !(record->record.detail & BATCH_OF_KERNEL))
 		return;
 	if (!session->silent_launches++)
 		session->silent_since_ns = reading->time_ns;
@@ -333,6 +337,7 @@ void gpu_session_add_batch(struct gpu_session *session, uint64_t time_ns, const 
 	}
 	if (header->sequence <= session->sequence)
 		return;
+	reading.backend = header->backend;
 	read_totals(session, &header->totals);
 	session->sequence = header->sequence;
 	session->working = true;

@@ -96,7 +96,8 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 	[LOSS_GPU_MISSED_NS] = { LOST_GPU, "gpu_missed_ns",
 				 "nanoseconds of device work were in batches that did not arrive" },
 	[LOSS_GPU_DROPPED] = { LOST_GPU, "gpu_dropped",
-			       "device operations were dropped by CUPTI for want of room" },
+			       "device operations were dropped by CUPTI or the OpenCL layer for "
+			       "want of room" },
 	[LOSS_GPU_FOREIGN_BUFFER] = { LOST_GPU, "gpu_foreign_buffer",
 				      "buffers of device work belonged to another profiler, and "
 				      "were left alone" },
@@ -106,8 +107,8 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				 "device operations have no known launch, and are under [no launch "
 				 "stack]" },
 	[LOSS_GPU_NO_WORK] = { LOST_GPU, "gpu_no_work",
-			       "launches have no device work: it was unfinished, lost, or captured "
-			       "in a graph" },
+			       "launches have no device work: it was unfinished, failed, was lost, "
+			       "or was captured in a graph" },
 	[LOSS_GPU_UNTIMED] = { LOST_GPU, "gpu_untimed",
 			       "device operations have no usable times, and count as taking none" },
 	[LOSS_GPU_MISPLACED] = { LOST_GPU, "gpu_misplaced",

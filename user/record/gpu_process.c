@@ -17,7 +17,7 @@ struct gpu_process {
 	struct profile_writer *writer;
 	const struct subject *subject;
 	const struct voice *voice;
-	struct gpu_session *session;
+	struct gpu_session *cuda, *opencl;
 	char name[WIRE_NAME_SIZE];
 	struct hash_map threads; /* by inner ID */
 };
@@ -48,17 +48,19 @@ struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct 
 				    const struct voice *voice)
 {
 	struct gpu_process *process = malloc(sizeof(*process));
+	struct gpu_source source = { .pid = subject->labels.pid,
+				     .find_thread = find_thread,
+				     .warn = warn,
+				     .context = process };
 
 	if (!process)
 		return NULL;
 	*process = (struct gpu_process){ .writer = writer, .subject = subject, .voice = voice };
-	process->session = gpu_session_new(writer, &(struct gpu_source){ .pid = subject->labels.pid,
-									 .find_thread = find_thread,
-									 .warn = warn,
-									 .context = process });
-	if (process->session)
+	process->cuda = gpu_session_new(writer, &source);
+	process->opencl = gpu_session_new(writer, &source);
+	if (process->cuda && process->opencl)
 		return process;
-	free(process);
+	gpu_process_free(process);
 	return NULL;
 }
 
@@ -66,16 +68,24 @@ void gpu_process_free(struct gpu_process *process)
 {
 	if (!process)
 		return;
-	gpu_session_free(process->session);
+	gpu_session_free(process->cuda);
+	gpu_session_free(process->opencl);
 	hash_map_for_each(&process->threads, slot)
 		free(slot->pointer);
 	hash_map_clear(&process->threads);
 	free(process);
 }
 
-struct gpu_session *gpu_process_session(const struct gpu_process *process)
+struct gpu_session *gpu_process_session(const struct gpu_process *process,
+					enum batch_backend backend)
 {
-	return process->session;
+	return backend == BATCH_OPENCL ? process->opencl : process->cuda;
+}
+
+void gpu_process_finish(struct gpu_process *process, uint64_t time_ns, bool exited)
+{
+	gpu_session_finish(process->cuda, time_ns, exited);
+	gpu_session_finish(process->opencl, time_ns, exited);
 }
 
 void gpu_process_see_thread(struct gpu_process *process, const struct wire_task *task)
@@ -112,7 +122,8 @@ void gpu_process_expire(struct gpu_process *process, uint64_t time_ns)
 {
 	ARRAY(uint64_t) gone = { 0 };
 
-	gpu_session_expire(process->session, time_ns);
+	gpu_session_expire(process->cuda, time_ns);
+	gpu_session_expire(process->opencl, time_ns);
 	hash_map_for_each(&process->threads, slot) {
 		const struct gpu_thread *thread = slot->pointer;
 

@@ -1,6 +1,7 @@
-/* The storing thread's side of a process with a shim: its session, and who its threads are. */
+/* The storing thread's side of a process with a shim: its sessions, and who its threads are. */
 #pragma once
 
+#include "bpf/batch.h"
 #include "profile/writer.h"
 #include "record/message.h"
 #include "record/voice.h"
@@ -12,11 +13,16 @@ struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct 
 				    const struct voice *voice);
 void gpu_process_free(struct gpu_process *process);
 
-struct gpu_session *gpu_process_session(const struct gpu_process *process);
+/* A process may have a shim for each back end, and each numbers its own batches and launches. */
+struct gpu_session *gpu_process_session(const struct gpu_process *process,
+					enum batch_backend backend);
 
 /* A shim knows threads only by their IDs in its own namespace. */
 void gpu_process_see_thread(struct gpu_process *process, const struct wire_task *task);
 void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uint64_t time_ns);
+
+/* As gpu_session_finish. */
+void gpu_process_finish(struct gpu_process *process, uint64_t time_ns, bool exited);
 
 /* Call about once a second. */
 void gpu_process_expire(struct gpu_process *process, uint64_t time_ns);

@@ -1,7 +1,9 @@
 #include "record/gpu_watch.h"
 
+#include "base/clock.h"
 #include "bpf/probes.h"
 #include "capture/probe.h"
+#include "record/shim_files.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -9,12 +11,19 @@
 #define INJECTION "CUDA_INJECTION64_PATH"
 #define NVTX_INJECTION "NVTX_INJECTION64_PATH"
 
+/* The loader opens its layers only once every runtime has started up. */
+#define LAYER_WAIT_NS (10 * NS_PER_SECOND)
+
 enum {
 	MOST_WARNINGS = 8
 };
 
+/* One back end of one process. */
 struct watched {
 	struct process *process;
+	enum batch_backend backend;
+	uint64_t layer_due_ns; /* while an OpenCL runtime has been seen, and the layer has not */
+	bool has_layer;
 	struct attachment *attachment; /* NULL if only the driver has been seen */
 	bool has_driver;
 	bool warned;   /* that the driver loads no shim */
@@ -27,7 +36,7 @@ struct gpu_watch {
 	struct outbox *outbox;
 	struct gpu_options options;
 	bool started;
-	struct hash_map processes; /* struct watched, by the address of its process */
+	struct hash_map processes; /* struct watched, by key_of */
 	ARRAY(struct attachment *) leaving;
 	bool unsettled;
 	unsigned warnings;
@@ -56,25 +65,34 @@ void gpu_watch_free(struct gpu_watch *watch)
 	free(watch);
 }
 
-static struct watched *find(const struct gpu_watch *watch, const struct process *process)
+static uint64_t key_of(const struct process *process, enum batch_backend backend)
 {
-	return hash_map_get_pointer(&watch->processes, (uintptr_t)process);
+	return (uintptr_t)process + backend;
 }
 
-static struct watched *find_or_add(struct gpu_watch *watch, struct process *process)
+static struct watched *find(const struct gpu_watch *watch, const struct process *process,
+			    enum batch_backend backend)
 {
-	struct watched *watched = find(watch, process);
+	return hash_map_get_pointer(&watch->processes, key_of(process, backend));
+}
+
+static struct watched *find_or_add(struct gpu_watch *watch, struct process *process,
+				   enum batch_backend backend)
+{
+	struct watched *watched = find(watch, process, backend);
 
 	watch->unsettled = true;
 	if (watched)
 		return watched;
 	watched = calloc(1, sizeof(*watched));
-	if (!watched || !hash_map_put_pointer(&watch->processes, (uintptr_t)process, watched)) {
+	if (!watched ||
+	    !hash_map_put_pointer(&watch->processes, key_of(process, backend), watched)) {
 		outbox_lose(watch->outbox, LOSS_NO_MEMORY, 1);
 		free(watched);
 		return NULL;
 	}
 	watched->process = process;
+	watched->backend = backend;
 	return watched;
 }
 
@@ -148,7 +166,8 @@ static void warn_unattached(struct gpu_watch *watch, const struct process *proce
 
 static void try_shim(struct gpu_watch *watch, struct process *process, struct binary *binary)
 {
-	struct watched *watched = find(watch, process);
+	enum batch_backend backend = shim_file_backend(binary->path);
+	struct watched *watched = find(watch, process, backend);
 	struct attachment *attachment;
 	int result;
 
@@ -161,7 +180,7 @@ static void try_shim(struct gpu_watch *watch, struct process *process, struct bi
 			warn_unattached(watch, process, result);
 		return;
 	}
-	watched = find_or_add(watch, process);
+	watched = find_or_add(watch, process, backend);
 	if (!watched) {
 		attachment_free(attachment);
 		return;
@@ -173,12 +192,47 @@ static void try_shim(struct gpu_watch *watch, struct process *process, struct bi
 
 static void see_driver(struct gpu_watch *watch, struct process *process)
 {
-	struct watched *watched = find_or_add(watch, process);
+	struct watched *watched = find_or_add(watch, process, BATCH_CUDA);
 
 	if (watched && !watched->has_driver) {
 		watched->has_driver = true;
 		watched->settled = false;
 	}
+}
+
+static void see_opencl_runtime(struct gpu_watch *watch, struct process *process)
+{
+	struct watched *watched = find_or_add(watch, process, BATCH_OPENCL);
+
+	if (!watched || watched->has_layer || watched->warned || watched->layer_due_ns)
+		return;
+	watched->layer_due_ns =
+		clock_read_ns(CLOCK_MONOTONIC) + (watch->started ? LAYER_WAIT_NS : 0);
+	watched->settled = false;
+}
+
+static void see_layer(struct gpu_watch *watch, struct process *process)
+{
+	struct watched *watched = find_or_add(watch, process, BATCH_OPENCL);
+
+	if (watched) {
+		watched->has_layer = true;
+		watched->layer_due_ns = 0;
+	}
+}
+
+static void warn_of_no_layer(struct gpu_watch *watch, struct watched *watched)
+{
+	watched->layer_due_ns = 0;
+	watched->warned = true;
+	if (may_warn(watch))
+		outbox_warn(
+			watch->outbox,
+			"PID %u uses OpenCL without the layer, so its GPU work is not recorded. "
+			"Start it with " SHIM_OPENCL_VARIABLE " as `stackfuse env` prints it. It "
+			"must see that file, and its libOpenCL.so must be one that loads layers, "
+			"such as ocl-icd 2.3.",
+			watched->process->pid);
 }
 
 void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct mapping *mapping)
@@ -187,8 +241,12 @@ void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct
 
 	if (process->ended)
 		return;
+	if (strstr(name, "stackfuse") && shim_file_backend(name) == BATCH_OPENCL)
+		see_layer(watch, process);
 	if (starts_with(name, "libcuda.so"))
 		see_driver(watch, process);
+	else if (shim_file_is_opencl_runtime(name))
+		see_opencl_runtime(watch, process);
 	else if (mapping->file->binary)
 		try_shim(watch, process, mapping->file->binary);
 	else if (strstr(name, "stackfuse"))
@@ -198,10 +256,11 @@ void gpu_watch_see_file(struct gpu_watch *watch, struct process *process, struct
 bool gpu_watch_is_shim_thread(const struct gpu_watch *watch, const struct process *process,
 			      const struct wire_task *task)
 {
-	return strcmp(task->name, SHIM_THREAD_NAME) == 0 && find(watch, process);
+	return strcmp(task->name, SHIM_THREAD_NAME) == 0 &&
+	       (find(watch, process, BATCH_CUDA) || find(watch, process, BATCH_OPENCL));
 }
 
-/* Nothing announces the mappings that a fork inherits, and most children never use CUDA. */
+/* Nothing announces the mappings that a fork inherits, and most children never use a GPU. */
 static void find_inherited_shim(struct gpu_watch *watch, struct process *process)
 {
 	for (size_t i = 0; i < process->space.mappings.count; i++)
@@ -212,17 +271,22 @@ static void find_inherited_shim(struct gpu_watch *watch, struct process *process
 void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
 			  const struct wire_task *task)
 {
-	struct watched *watched = find(watch, process);
+	bool attached = false;
 
-	if (watched && watched->attachment) {
+	for (enum batch_backend backend = BATCH_CUDA; backend <= BATCH_OPENCL; backend++) {
+		struct watched *watched = find(watch, process, backend);
+
+		if (!watched || !watched->attachment)
+			continue;
+		attached = true;
 		if (kind == MESSAGE_THREAD_EXIT &&
 		    task->tid == attachment_thread(watched->attachment))
 			watch->unsettled = watched->orphaned = true;
-		if (watch->started)
-			announce_thread(watch, kind, process, task);
-	} else if (kind == MESSAGE_THREAD && strcmp(task->name, SHIM_THREAD_NAME) == 0) {
-		find_inherited_shim(watch, process);
 	}
+	if (attached && watch->started)
+		announce_thread(watch, kind, process, task);
+	if (kind == MESSAGE_THREAD && strcmp(task->name, SHIM_THREAD_NAME) == 0)
+		find_inherited_shim(watch, process);
 }
 
 static void leave(struct gpu_watch *watch, struct watched *watched)
@@ -247,13 +311,17 @@ static void attach_again(struct gpu_watch *watch, struct watched *watched)
 
 void gpu_watch_drop(struct gpu_watch *watch, const struct process *process)
 {
-	struct watched *watched = find(watch, process);
+	for (enum batch_backend backend = BATCH_CUDA; backend <= BATCH_OPENCL; backend++) {
+		struct watched *watched = find(watch, process, backend);
 
-	if (!watched)
-		return;
-	leave(watch, watched);
-	hash_map_remove(&watch->processes, (uintptr_t)process);
-	free(watched);
+		if (!watched)
+			continue;
+		if (watched->layer_due_ns)
+			warn_of_no_layer(watch, watched);
+		leave(watch, watched);
+		hash_map_remove(&watch->processes, key_of(process, backend));
+		free(watched);
+	}
 }
 
 /* Why the driver will not load a shim, or NULL. It loads one only once CUDA is first used. */
@@ -294,6 +362,11 @@ static bool settle(struct gpu_watch *watch, struct watched *watched)
 			return false;
 		if (result < 0)
 			warn_unattached(watch, watched->process, result);
+	}
+	if (watched->layer_due_ns) {
+		if (clock_read_ns(CLOCK_MONOTONIC) < watched->layer_due_ns)
+			return false;
+		warn_of_no_layer(watch, watched);
 	}
 	cause = watched->has_driver && !watched->warned ? why_no_shim(watched) : NULL;
 	watched->warned |= cause != NULL;

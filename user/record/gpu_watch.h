@@ -1,4 +1,4 @@
-/* Notices which processes have a shim, or use CUDA without one, and holds the shims' probes. */
+/* Notices which processes have a shim, or use a GPU without one, and holds the shims' probes. */
 #pragma once
 
 #include "capture/capture.h"

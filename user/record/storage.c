@@ -3,6 +3,7 @@
 #include "gpu/session.h"
 #include "record/gpu_process.h"
 #include "record/names.h"
+#include "record/shim_files.h"
 
 #include <pthread.h>
 
@@ -107,6 +108,15 @@ static struct gpu_process *gpu_of(struct storage *storage, struct subject *subje
 	return subject->gpu;
 }
 
+static enum batch_backend backend_of_launch(const struct stack_message *message)
+{
+	const struct unwind_frame *probe = message->frames + message->kernel_count;
+
+	return message->user_count && probe->kind == UNWIND_SITE
+		       ? shim_file_backend(probe->site->binary->path)
+		       : BATCH_CUDA;
+}
+
 /* Between the program's call and the probe lie the shim, CUPTI and the driver's nameless insides.
  */
 static uint32_t count_tracing_frames(struct storage *storage, const struct stack_message *message)
@@ -123,7 +133,8 @@ static uint32_t count_tracing_frames(struct storage *storage, const struct stack
 		     names_site_has_symbol(storage->names, message->header.subject, site)))
 			break;
 	}
-	return count;
+	/* The layer's outermost frame has the name of the OpenCL function that was called. */
+	return count - (backend_of_launch(message) == BATCH_OPENCL);
 }
 
 static void store_launch(struct storage *storage, const struct stack_message *message)
@@ -134,16 +145,20 @@ static void store_launch(struct storage *storage, const struct stack_message *me
 
 	if (gpu)
 		gpu_session_add_stack(
-			gpu_process_session(gpu), message->header.time_ns, message->correlation,
-			thread, stack_of(storage, message, count_tracing_frames(storage, message)));
+			gpu_process_session(gpu, backend_of_launch(message)),
+			message->header.time_ns, message->correlation, thread,
+			stack_of(storage, message, count_tracing_frames(storage, message)));
 }
 
 static void store_batch(struct storage *storage, const struct batch_message *message)
 {
 	struct gpu_process *gpu = gpu_of(storage, message->header.subject, &message->task);
+	const struct batch_header *header = (const void *)message->bytes;
+	enum batch_backend backend =
+		message->size >= sizeof(*header) ? header->backend : BATCH_CUDA;
 
 	if (gpu)
-		gpu_session_add_batch(gpu_process_session(gpu), message->header.time_ns,
+		gpu_session_add_batch(gpu_process_session(gpu, backend), message->header.time_ns,
 				      message->bytes, message->size);
 }
 
@@ -160,8 +175,7 @@ static void forget(struct storage *storage, const struct forget_message *message
 	struct subject *subject = message->header.subject;
 
 	if (subject->gpu) {
-		gpu_session_finish(gpu_process_session(subject->gpu), message->header.time_ns,
-				   message->exited);
+		gpu_process_finish(subject->gpu, message->header.time_ns, message->exited);
 		hash_map_remove(&storage->gpu_processes, (uintptr_t)subject->gpu);
 		gpu_process_free(subject->gpu);
 	}
