@@ -1,0 +1,95 @@
+/*
+ * A user's own layer, which lies between ours and the runtime. For each callback that is set
+ * through it, it appends the PID and the runtime's start and end times to the file WITNESS_LOG.
+ *
+ *   WITNESS_SHIFT_NS   is added to every time that it passes up, as if the device had its own clock
+ *   WITNESS_REPEATS    makes it call each callback again, as the next command completes
+ */
+#define CL_TARGET_OPENCL_VERSION 300
+
+#include <CL/cl_icd.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct callback {
+	void (*function)(cl_event event, cl_int status, void *data);
+	void *data;
+};
+
+static cl_icd_dispatch next, dispatch;
+static long shift_ns;
+static int log_fd, repeats;
+
+static cl_int read_time(cl_event event, cl_profiling_info name, size_t room, void *value,
+			size_t *size)
+{
+	cl_int status = next.clGetEventProfilingInfo(event, name, room, value, size);
+
+	if (!status && value)
+		*(cl_ulong *)value += shift_ns;
+	return status;
+}
+
+static void repeat_previous(cl_event event, struct callback latest)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct callback previous;
+
+	pthread_mutex_lock(&lock);
+	if (previous.function)
+		previous.function(event, CL_COMPLETE, previous.data);
+	previous = latest;
+	pthread_mutex_unlock(&lock);
+}
+
+static void on_complete(cl_event event, cl_int status, void *given)
+{
+	struct callback callback = *(struct callback *)given;
+	cl_ulong start_ns = 0, end_ns = 0;
+
+	free(given);
+	next.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof(start_ns), &start_ns,
+				     NULL);
+	next.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof(end_ns), &end_ns,
+				     NULL);
+	dprintf(log_fd, "%d %lu %lu\n", getpid(), start_ns, end_ns);
+	callback.function(event, status, callback.data);
+	if (repeats)
+		repeat_previous(event, callback);
+}
+
+static cl_int set_callback(cl_event event, cl_int status,
+			   void (*function)(cl_event, cl_int, void *), void *data)
+{
+	struct callback *callback = malloc(sizeof(*callback));
+
+	if (!callback)
+		return CL_OUT_OF_HOST_MEMORY;
+	*callback = (struct callback){ function, data };
+	return next.clSetEventCallback(event, status, on_complete, callback);
+}
+
+/* The loader asks only for the version. */
+cl_int clGetLayerInfo(cl_uint name, size_t room, void *value, size_t *size)
+{
+	(void)name, (void)room, (void)size;
+	*(cl_uint *)value = 100;
+	return CL_SUCCESS;
+}
+
+cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_ret,
+		   const cl_icd_dispatch **dispatch_ret)
+{
+	next = *target;
+	shift_ns = strtol(getenv("WITNESS_SHIFT_NS") ?: "0", NULL, 10);
+	repeats = getenv("WITNESS_REPEATS") != NULL;
+	log_fd = open(getenv("WITNESS_LOG") ?: "/dev/null", O_WRONLY | O_CREAT | O_APPEND, 0644);
+	dispatch.clGetEventProfilingInfo = read_time;
+	dispatch.clSetEventCallback = set_callback;
+	*count_ret = count;
+	*dispatch_ret = &dispatch;
+	return CL_SUCCESS;
+}
