@@ -11,6 +11,8 @@ function(stackfuse_workload name)
 	target_link_libraries(workload-${name} Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
+add_subdirectory(opencl)
+
 stackfuse_workload(busy_bpf)
 stackfuse_workload(chain)
 stackfuse_workload(host)
