@@ -1,32 +1,93 @@
 #include "agent/agent.h"
 
-#include "agent/history.h"
+#include "agent/shelf.h"
 #include "base/clock.h"
+
+/* A query reads whole files, and retention deletes whole files, so neither may be large. */
+#define FILE_MOST_BYTES (UINT64_C(32) << 20)
+#define FILES_AT_LEAST 8
+/* SQLite's log, and what a file gains between passing its size and being left. */
+#define SPARE_BYTES (UINT64_C(3) << 19)
+#define PRUNE_WHILE_FAILING_NS (60 * NS_PER_SECOND)
+
+struct agent {
+	struct agent_status *status;
+	struct shelf shelf;
+	uint64_t prune_ns; /* when it is next due, if nothing can be written */
+};
+
+static int create(void *context, int64_t start_ns, int64_t limit_ns, const char **path)
+{
+	struct agent *agent = context;
+	struct shelf_moment now = shelf_now();
+
+	/* A full disk must not stop the deletions that would mend it. */
+	if (!agent->status->sequence && now.boot_ns >= agent->prune_ns) {
+		agent->prune_ns = now.boot_ns + PRUNE_WHILE_FAILING_NS;
+		shelf_prune(&agent->shelf, now);
+	}
+	agent->status->sequence = 0;
+	*path = agent->shelf.path;
+	return shelf_create(&agent->shelf, start_ns, limit_ns);
+}
+
+static void settle(void *context, bool usable)
+{
+	struct agent *agent = context;
+
+	if (!usable) {
+		shelf_discard(&agent->shelf);
+		return;
+	}
+	shelf_keep(&agent->shelf, shelf_now());
+	agent->status->sequence = agent->shelf.newest.sequence;
+	shelf_prune(&agent->shelf, shelf_now());
+}
+
+static void committed(void *context, const struct series_news *news)
+{
+	struct agent *agent = context;
+	struct agent_status *status = agent->status;
+
+	status->alive_ns = clock_read_ns(CLOCK_MONOTONIC);
+	if (news->stored)
+		status->stored_ns = status->alive_ns;
+	status->write_failures += !news->stored;
+	status->history_bytes = agent->shelf.bytes + news->file_bytes;
+	status->samples += news->samples;
+	for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
+		if (news->losses[cause])
+			status->losses[cause] += news->losses[cause];
+}
 
 int agent_record(const struct agent_job *job, struct error *error)
 {
+	uint64_t file_bytes = MIN(job->most_bytes / FILES_AT_LEAST, FILE_MOST_BYTES);
+	struct agent agent = {
+		.status = job->status,
+		.shelf = { job->folder,
+			   { job->retain_ns, job->most_bytes - file_bytes - SPARE_BYTES },
+			   shelf_now() },
+	};
 	struct recorder_options options = job->recorder;
-	int64_t now_ns = (int64_t)clock_read_ns(CLOCK_REALTIME);
-	struct history_list list = { 0 };
-	struct recorder *recorder;
-	struct history_file file;
-	char path[128];
-	int result = history_list(job->folder, &list);
+	struct recorder *recorder = NULL;
+	int result;
 
-	file = history_name(list.files.count ? list.files.items[list.files.count - 1].sequence + 1
-					     : 1,
-			    now_ns, now_ns + (int64_t)job->rotate_ns);
-	free(list.files.items);
-	if (result < 0)
-		return error_system(error, result, "cannot list %s", job->folder_path);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", job->folder, file.name);
-	options.path = path;
-	if ((result = recorder_new(&options, &recorder, error)))
-		return result;
-	job->status->sequence = file.sequence;
-	while (recorder_step(recorder, job->stop_fd))
-		job->status->stored_ns = job->status->alive_ns = clock_read_ns(CLOCK_MONOTONIC);
-	result = recorder_finish(recorder, error);
+	options.series = &(struct series_options){ job->folder_path,
+						   MIN(job->rotate_ns, job->retain_ns),
+						   file_bytes,
+						   create,
+						   settle,
+						   committed,
+						   &agent };
+	result = recorder_new(&options, &recorder, error);
+	if (!result) {
+		while (recorder_step(recorder, job->stop_fd))
+			continue;
+		result = recorder_finish(recorder, error);
+	}
+	job->status->sequence = 0;
 	recorder_free(recorder);
+	shelf_clear(&agent.shelf);
 	return result;
 }

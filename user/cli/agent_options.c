@@ -8,7 +8,7 @@
 #define DEFAULT_FOLDER "/var/lib/stackfuse"
 #define HOUR_NS (3600 * NS_PER_SECOND)
 #define DAY_NS (24 * HOUR_NS)
-#define LEAST_BYTES (UINT64_C(1) << 20)
+#define LEAST_BYTES (UINT64_C(4) << 20)
 
 enum {
 	DEFAULT_RATE = 19
@@ -103,7 +103,7 @@ static int parse_option(struct agent_options *options, int option, char *value, 
 	case OPTION_MAX_SIZE:
 		if (!parse_size(value, &options->most_bytes) || options->most_bytes < LEAST_BYTES)
 			return record_wrong_value(error, "--max-size", value,
-						  "a size of 1M or more, such as 500M or 2G");
+						  "a size of 4M or more, such as 500M or 2G");
 		return 0;
 	default:
 		return record_options_apply(&options->record, option, value, error);

@@ -1,6 +1,7 @@
 #include "gpu/launches.h"
 
 #include "base/clock.h"
+#include "profile/rotation.h"
 
 #define RECENT_NS (5 * NS_PER_SECOND)
 #define STACK_NS (30 * NS_PER_SECOND)
@@ -114,6 +115,12 @@ void launches_add(struct launches *launches, uint64_t time_ns, struct profile_la
 	}
 	known.id = profile_writer_launch(launches->writer, &launch);
 	known.thread = launch.thread;
+	known.stack = launch.stack;
+	known.start_ns = launch.start_ns;
+	known.duration_ns = launch.end_ns ? MIN(launch.end_ns - launch.start_ns, UINT32_MAX) : 0;
+	known.launch_class = launch.launch_class;
+	known.ranges = launch.ranges;
+	known.probability = (float)launch.probability;
 	launches_expire(launches, time_ns);
 	table_add(launches, &launches->recent, known);
 }
@@ -137,6 +144,15 @@ static struct known_launch *find(const struct launches *launches, uint32_t corre
 		       ?: table_find(&launches->awaited, correlation);
 }
 
+static uint32_t write_again(const struct launches *launches, const struct known_launch *known)
+{
+	return profile_writer_launch(
+		launches->writer,
+		&(struct profile_launch){ known->start_ns, known->start_ns + known->duration_ns,
+					  known->thread, known->correlation, known->launch_class,
+					  known->stack, known->ranges, known->probability });
+}
+
 bool launches_match(struct launches *launches, uint32_t correlation,
 		    struct profile_operation *operation)
 {
@@ -147,6 +163,7 @@ bool launches_match(struct launches *launches, uint32_t correlation,
 	if (!launch || launch->is_alias)
 		return false;
 	launch->has_work = true;
+	launch->id = launch->id ?: write_again(launches, launch);
 	operation->launch = launch->id;
 	operation->thread = launch->thread;
 	return true;
@@ -167,6 +184,29 @@ bool launches_match_stack(struct launches *launches, uint64_t time_ns, uint32_t 
 
 	launches_add(launches, time_ns, launch, BATCH_STACK_TAKEN);
 	return launches_match(launches, correlation, operation);
+}
+
+static void carry_table(struct profile_writer *writer, struct profile_writer *earlier,
+			uint32_t sibling, const struct queue *queue)
+{
+	for (uint64_t number = queue->first; number < queue->end; number++) {
+		struct known_launch *launch = queue_at(queue, number);
+
+		if (launch->is_alias)
+			continue;
+		launch->id = 0;
+		launch->thread =
+			profile_writer_carry_thread(writer, earlier, launch->thread, sibling);
+		launch->stack = profile_writer_carry_stack(writer, earlier, launch->stack);
+		launch->ranges = profile_writer_carry_stack(writer, earlier, launch->ranges);
+	}
+}
+
+void launches_carry(struct launches *launches, struct profile_writer *earlier, uint32_t sibling)
+{
+	carry_table(launches->writer, earlier, sibling, &launches->stacks.queue);
+	carry_table(launches->writer, earlier, sibling, &launches->recent.queue);
+	carry_table(launches->writer, earlier, sibling, &launches->awaited.queue);
 }
 
 static uint64_t count_workless(const struct queue *queue, uint64_t time_ns)

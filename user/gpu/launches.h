@@ -18,11 +18,14 @@ struct known_launch {
 	uint64_t time_ns; /* when we learned of it */
 	uint32_t correlation;
 	union {
-		uint32_t id;	/* in the profile */
-		uint32_t stack; /* of one that only the launch probe has told of */
+		uint32_t id; /* in the profile; 0 if it was written only to an earlier file */
 		uint32_t alias_of;
 	};
-	uint32_t thread;
+	uint32_t thread, stack;
+	/* The rest of its row, in case its work comes after a rotation. */
+	uint64_t start_ns;
+	uint32_t duration_ns, launch_class, ranges;
+	float probability;
 	uint8_t flags; /* enum batch_launch_flag */
 	bool is_alias, has_work;
 };
@@ -59,6 +62,9 @@ bool launches_match_stack(struct launches *launches, uint64_t time_ns, uint32_t 
 			  struct profile_operation *operation);
 
 void launches_expire(struct launches *launches, uint64_t time_ns);
+
+/* The writer has turned to a new file. `sibling` is any thread of the process there. */
+void launches_carry(struct launches *launches, struct profile_writer *earlier, uint32_t sibling);
 
 /* Counts as lost the work of the launches that were known by `time_ns` and still have none. */
 void launches_count_workless(const struct launches *launches, uint64_t time_ns);

@@ -1,6 +1,7 @@
 #include "gpu/names.h"
 
 #include "binary/demangle.h"
+#include "profile/rotation.h"
 
 #define ENTRY_COST 96 /* bytes of bookkeeping, here and in the writer */
 #define NODE_COST 32
@@ -10,6 +11,15 @@ void names_clear(struct device_names *names)
 	hash_map_clear(&names->work.ids);
 	hash_map_clear(&names->ranges.ids);
 	hash_map_clear(&names->range_stacks.ids);
+}
+
+void names_carry(struct device_names *names, const struct profile_writer *earlier)
+{
+	names_clear(names);
+	names->work.spent = names->ranges.spent = names->range_stacks.spent = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(names->devices); i++)
+		names->devices[i] =
+			profile_writer_carry_device(names->writer, earlier, names->devices[i]);
 }
 
 static uint32_t remember(struct name_table *table, uint64_t key, uint32_t id, size_t cost)

@@ -27,6 +27,9 @@ struct device_names {
 
 void names_clear(struct device_names *names);
 
+/* The writer has turned to a new file, in which the allowances start afresh. */
+void names_carry(struct device_names *names, const struct profile_writer *earlier);
+
 /* Returns the frame for a kernel, demangled, or for a kind of copy. */
 uint32_t names_work(struct device_names *names, const char *text);
 

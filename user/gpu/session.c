@@ -6,6 +6,7 @@
 #include "gpu/device_clock.h"
 #include "gpu/launches.h"
 #include "gpu/names.h"
+#include "profile/rotation.h"
 
 #include <stdarg.h>
 
@@ -360,6 +361,20 @@ void gpu_session_expire(struct gpu_session *session, uint64_t time_ns)
 	launches_expire(&session->launches, time_ns);
 	if (session->working && session->silent_long)
 		warn_of_silence(session);
+}
+
+void gpu_session_carry(struct gpu_session *session, struct profile_writer *earlier)
+{
+	names_carry(&session->names, earlier);
+	launches_carry(&session->launches, earlier, find_thread(session, 0));
+	for (uint64_t number = session->held.first; number < session->held.end; number++) {
+		struct held_operation *held = queue_at(&session->held, number);
+		struct profile_operation *operation = &held->operation;
+
+		operation->frame =
+			profile_writer_carry_frame(session->writer, earlier, operation->frame);
+		operation->launch = operation->thread = 0;
+	}
 }
 
 void gpu_session_finish(struct gpu_session *session, uint64_t time_ns, bool exited)

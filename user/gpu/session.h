@@ -33,5 +33,8 @@ void gpu_session_add_batch(struct gpu_session *session, uint64_t time_ns, const 
 /* Writes what has waited long enough, and forgets old launches. Called about once a second. */
 void gpu_session_expire(struct gpu_session *session, uint64_t time_ns);
 
+/* The writer has turned to a new file (see profile/rotation.h), as has the source's find_thread. */
+void gpu_session_carry(struct gpu_session *session, struct profile_writer *earlier);
+
 /* Writes all that is left. `exited` says that the process ended, not just the recording. */
 void gpu_session_finish(struct gpu_session *session, uint64_t time_ns, bool exited);

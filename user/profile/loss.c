@@ -13,6 +13,8 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				 "seconds" },
 	[LOSS_NO_MEMORY] = { LOST_SAMPLES, "no_memory",
 			     "events were dropped because the collector ran out of memory" },
+	[LOSS_NOT_STORED] = { LOST_SAMPLES, "not_stored",
+			      "samples were dropped while the history could not be written" },
 
 	[LOSS_STACK_SHRUNK] = { LOST_STACKS, "stack_shrunk",
 				"stacks kept only their innermost frames because the ring buffer "

@@ -7,6 +7,8 @@ const char schema_tables[] =
 	"  complete INT);"
 	"CREATE TABLE labels(key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
 	"CREATE TABLE losses(name TEXT PRIMARY KEY, kind TEXT, text TEXT, count INT) WITHOUT ROWID;"
+	"CREATE TABLE loss_spans(id INTEGER PRIMARY KEY, start_ns INT, end_ns INT, name TEXT,\n"
+	"  count INT);"
 	"CREATE TABLE notes(id INTEGER PRIMARY KEY, text TEXT);"
 	"CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, build_id TEXT);"
 	"CREATE TABLE frames(id INTEGER PRIMARY KEY, kind INT, name TEXT, module INT, file TEXT,\n"

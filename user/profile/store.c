@@ -94,6 +94,11 @@ void store_open(struct store *store, const char *path)
 			     "PRAGMA cache_size = -1024; PRAGMA secure_delete = OFF;"
 			     "PRAGMA journal_mode = MEMORY; PRAGMA journal_mode = WAL;"
 			     "PRAGMA wal_autocheckpoint = 0");
+	/* With a log, only checkpoints wait for the disk. */
+	if (store->durable)
+		store_execute(store, "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;"
+				     "PRAGMA wal_autocheckpoint = 256;"
+				     "PRAGMA journal_size_limit = 1200000");
 }
 
 void store_close(struct store *store)
@@ -162,6 +167,19 @@ void store_run(struct store *store, sqlite3_stmt **statement, const char *sql, c
 	step(store, *statement);
 }
 
+void store_begin(struct store *store)
+{
+	store_run(store, &store->begin, "BEGIN", "");
+}
+
+void store_commit(struct store *store, bool checkpoint)
+{
+	store_run(store, &store->commit, "COMMIT", "");
+	if (checkpoint || !store->checkpointed)
+		store_execute(store, "PRAGMA wal_checkpoint(PASSIVE)");
+	store->checkpointed = true;
+}
+
 static bool prepare_insert(struct store *store, sqlite3_stmt **statement,
 			   const struct store_batch *batch, unsigned rows)
 {
@@ -210,7 +228,7 @@ union store_cell *store_append(struct store *store, struct store_batch *batch)
 
 void store_leave_one_file(struct store *store)
 {
-	for (int tries = 0; tries < 20 && !store->failure; tries++) {
+	for (int tries = 0; tries < (store->durable ? 2 : 20) && !store->failure; tries++) {
 		/* It leaves the same file as DELETE does, and works if the file has lost its name.
 		 */
 		int result = sqlite3_exec(store->database, "PRAGMA journal_mode = MEMORY", NULL,

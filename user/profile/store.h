@@ -9,6 +9,7 @@
 #include <sqlite3.h>
 
 enum {
+	STORE_PAGE_BYTES = 4096,
 	STORE_BATCH_ROWS = 64,
 	STORE_BATCH_COLUMNS = 11
 };
@@ -17,6 +18,9 @@ struct store {
 	sqlite3 *database;
 	char *path;
 	char *text; /* room to clean one text in */
+	/* It is written for long, so it must survive a power cut, and commits must be cheap. */
+	bool durable, checkpointed;
+	sqlite3_stmt *begin, *commit;
 	int failure;
 	struct error error;
 };
@@ -39,6 +43,10 @@ struct store_batch {
 void store_open(struct store *store, const char *path);
 void store_close(struct store *store);
 void store_fail_no_memory(struct store *store);
+
+void store_begin(struct store *store);
+/* Without `checkpoint`, the main file is brought up to date only now and then. */
+void store_commit(struct store *store, bool checkpoint);
 
 /* Runs statements that have no parameters. */
 void store_execute(struct store *store, const char *sql);

@@ -1,39 +1,24 @@
 #include "profile/writer.h"
 
-#include "base/interner.h"
+#include "profile/rotation.h"
 #include "profile/schema.h"
-#include "profile/stack_tree.h"
-#include "profile/store.h"
+#include "profile/writer_state.h"
 
 #include <stdarg.h>
 
 enum {
-	NOTE_LIMIT = 100
+	NOTE_LIMIT = 100,
+	INTERNING_BYTES = 64, /* about what an interner adds to each entry */
 };
 
-struct profile_writer {
-	struct store store;
-	struct {
-		sqlite3_stmt *header, *progress, *gap, *label, *loss, *note, *module, *frame,
-			*process, *thread, *device, *metric, *replacement, *container;
-	} statements;
-	struct store_batch nodes, samples, waits, launches, operations, weighted;
-
-	struct interner modules, frames, threads, devices, notes;
-	struct hash_map containers; /* a key to 32 bits of a digest of the texts, and the ID */
-	ARRAY(char) key;
-	struct stack_tree tree;
-	struct hash_map stacks;	   /* 64 bits of a fingerprint to 32 more, and the ID */
-	ARRAY(uint32_t) last_path; /* the nodes of the last new stack, root first */
-	uint32_t process_count, launch_count, metric_count;
-
-	uint64_t start_ns;
-	uint64_t losses[LOSS_CAUSES]; /* since the last commit */
-};
+static bool gives_no_ids(const struct profile_writer *writer)
+{
+	return writer->store.failure && !writer->is_part;
+}
 
 static uint32_t id_unless_failed(const struct profile_writer *writer, uint32_t id)
 {
-	return writer->store.failure ? 0 : id;
+	return gives_no_ids(writer) ? 0 : id;
 }
 
 /* Numbers a row by its contents: three numbers and two texts, which may be NULL. */
@@ -43,18 +28,21 @@ static uint32_t intern(struct profile_writer *writer, struct interner *interner,
 {
 	size_t first_size = first ? strnlen(first, SCHEMA_TEXT_LIMIT) : 0;
 	size_t second_size = second ? strnlen(second, SCHEMA_TEXT_LIMIT) : 0;
-	uint32_t head[] = { numbers[0], numbers[1], numbers[2], first_size }, id = 0;
+	struct writer_key head = { { numbers[0], numbers[1], numbers[2] }, first_size };
+	uint32_t id = 0;
 
 	*added = false;
-	if (writer->store.failure)
+	if (gives_no_ids(writer))
 		return 0;
 	if (array_reserve(&writer->key, sizeof(head) + first_size + second_size)) {
-		char *end = mempcpy(writer->key.items, head, sizeof(head));
+		char *end = mempcpy(writer->key.items, &head, sizeof(head));
 
 		end = mempcpy(end, first ?: "", first_size);
 		end = mempcpy(end, second ?: "", second_size);
 		id = interner_add(interner, writer->key.items, end - writer->key.items, added);
 	}
+	if (*added)
+		writer->interned_bytes += first_size + second_size + INTERNING_BYTES;
 	if (!id)
 		store_fail_no_memory(&writer->store);
 	return id;
@@ -75,6 +63,17 @@ void profile_writer_label(struct profile_writer *writer, const char *key, const 
 {
 	store_run(&writer->store, &writer->statements.label, "REPLACE INTO labels VALUES(?, ?)",
 		  "tt", key, value);
+}
+
+void profile_writer_label_pair(struct profile_writer *writer, const char *pair)
+{
+	const char *equals = strchr(pair, '=');
+	AUTO_FREE char *key = strndup(pair, equals - pair);
+
+	if (key)
+		profile_writer_label(writer, key, equals + 1);
+	else
+		store_fail_no_memory(&writer->store);
 }
 
 uint32_t profile_writer_module(struct profile_writer *writer, const char *path,
@@ -111,14 +110,30 @@ uint32_t profile_writer_frame(struct profile_writer *writer, const struct profil
 	return add_frame(writer, frame, 0);
 }
 
+/* Its key does not say what it is, which carrying it to the next file needs. */
+static uint32_t describe_own_frame(struct profile_writer *writer, uint32_t id,
+				   const struct profile_frame *frame)
+{
+	const uint32_t numbers[] = { frame->kind, frame->module, frame->line };
+	uint32_t contents;
+	bool added;
+
+	if (writer->is_part && (contents = intern(writer, &writer->own_contents, numbers,
+						  frame->name, frame->file, &added)))
+		hash_map_put(&writer->own_frames, id, contents);
+	return id;
+}
+
 uint32_t profile_writer_own_frame(struct profile_writer *writer, const struct profile_frame *frame)
 {
-	return add_frame(writer, frame, writer->frames.entries.count + 1);
+	return describe_own_frame(
+		writer, add_frame(writer, frame, writer->frames.entries.count + 1), frame);
 }
 
 void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,
 				  const struct profile_frame *frame)
 {
+	describe_own_frame(writer, id, frame);
 	store_run(&writer->store, &writer->statements.replacement,
 		  "REPLACE INTO frames VALUES(?, ?, ?, ?, ?, ?)", "iititi", (int64_t)id,
 		  (int64_t)frame->kind, frame->name, (int64_t)frame->module, frame->file,
@@ -209,7 +224,7 @@ uint32_t profile_writer_stack(struct profile_writer *writer, const uint32_t *fra
 	uint64_t salt = (uintptr_t)writer, key = hash_mix(salt, count), check = ~key, known;
 	uint32_t id;
 
-	if (!count || writer->store.failure)
+	if (!count || gives_no_ids(writer))
 		return 0;
 	for (size_t i = 0; i < count; i += 2) {
 		uint64_t pair = frames[i] | (i + 1 < count ? (uint64_t)frames[i + 1] << 32 : 0);
@@ -244,6 +259,7 @@ void profile_writer_sample(struct profile_writer *writer, const struct profile_s
 	row[1].integer = sample->thread;
 	row[2].integer = sample->stack;
 	row[3].integer = sample->cpu;
+	writer->sample_count++;
 }
 
 void profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait)
@@ -322,6 +338,7 @@ void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, u
 {
 	if (__builtin_add_overflow(writer->losses[cause], count, &writer->losses[cause]))
 		writer->losses[cause] = UINT64_MAX;
+	writer->loss_totals[cause] += count;
 }
 
 void profile_writer_named_loss(struct profile_writer *writer, const char *name, const char *kind,
@@ -365,6 +382,8 @@ static void commit(struct profile_writer *writer, uint64_t time_ns, bool complet
 	store_flush(store, &writer->launches);
 	store_flush(store, &writer->operations);
 	store_flush(store, &writer->weighted);
+	if (writer->is_part)
+		writer_date_losses(writer, time_ns);
 	for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++) {
 		const struct loss_description *loss = loss_describe(cause);
 
@@ -378,7 +397,7 @@ static void commit(struct profile_writer *writer, uint64_t time_ns, bool complet
 		  (int64_t)writer->start_ns, (int64_t)MAX(time_ns, writer->start_ns),
 		  (int64_t)complete);
 	/* After the checkpoint the main file holds everything, should it be copied alone. */
-	store_execute(store, "COMMIT; PRAGMA wal_checkpoint(PASSIVE)");
+	store_commit(store, complete || !writer->is_part);
 }
 
 static int report_failure(const struct profile_writer *writer, struct error *error)
@@ -391,7 +410,7 @@ static int report_failure(const struct profile_writer *writer, struct error *err
 int profile_writer_commit(struct profile_writer *writer, uint64_t time_ns, struct error *error)
 {
 	commit(writer, time_ns, false);
-	store_execute(&writer->store, "BEGIN");
+	store_begin(&writer->store);
 	return report_failure(writer, error);
 }
 
@@ -419,14 +438,14 @@ static void create_tables(struct profile_writer *writer, const struct profile_he
 		  header->wall_offset_ns);
 }
 
-int profile_writer_new(const char *path, const struct profile_header *header,
-		       struct profile_writer **result, struct error *error)
+static struct profile_writer *start_writer(const char *path, const struct profile_header *header,
+					   bool is_part)
 {
 	struct profile_writer *writer = calloc(1, sizeof(*writer));
-	int failure;
 
 	if (!writer)
-		return error_no_memory(error);
+		return NULL;
+	writer->is_part = writer->store.durable = is_part;
 	writer->nodes = (struct store_batch){ .table = "stacks", .columns = 2 };
 	writer->samples = (struct store_batch){ .table = "samples", .columns = 4 };
 	writer->waits = (struct store_batch){ .table = "waits", .columns = 7 };
@@ -434,10 +453,31 @@ int profile_writer_new(const char *path, const struct profile_header *header,
 		(struct store_batch){ .table = "launches", .columns = 8, .real_columns = 1 << 7 };
 	writer->operations = (struct store_batch){ .table = "operations", .columns = 11 };
 	writer->weighted = (struct store_batch){ .table = "weighted_samples", .columns = 5 };
-	writer->start_ns = header->start_ns;
+	writer->start_ns = writer->committed_ns = header->start_ns;
 
-	store_open(&writer->store, path);
+	if (path)
+		store_open(&writer->store, path);
+	else
+		writer->store.failure =
+			error_set(&writer->store.error, -EBADF, "there is no file.");
 	create_tables(writer, header);
+	return writer;
+}
+
+struct profile_writer *profile_writer_new_part(const char *path,
+					       const struct profile_header *header)
+{
+	return start_writer(path, header, true);
+}
+
+int profile_writer_new(const char *path, const struct profile_header *header,
+		       struct profile_writer **result, struct error *error)
+{
+	struct profile_writer *writer = start_writer(path, header, false);
+	int failure;
+
+	if (!writer)
+		return error_no_memory(error);
 	failure = profile_writer_commit(writer, header->start_ns, error);
 	if (failure) {
 		profile_writer_free(writer);
@@ -445,6 +485,14 @@ int profile_writer_new(const char *path, const struct profile_header *header,
 	}
 	*result = writer;
 	return 0;
+}
+
+void profile_writer_close(struct profile_writer *writer)
+{
+	store_close(&writer->store);
+	if (!writer->store.failure)
+		writer->store.failure =
+			error_set(&writer->store.error, -EBADF, "the file is closed.");
 }
 
 void profile_writer_free(struct profile_writer *writer)
@@ -457,6 +505,10 @@ void profile_writer_free(struct profile_writer *writer)
 	interner_clear(&writer->threads);
 	interner_clear(&writer->devices);
 	interner_clear(&writer->notes);
+	interner_clear(&writer->own_contents);
+	hash_map_clear(&writer->own_frames);
+	hash_map_clear(&writer->carried_frames);
+	hash_map_clear(&writer->carried_stacks);
 	stack_tree_clear(&writer->tree);
 	hash_map_clear(&writer->stacks);
 	hash_map_clear(&writer->containers);

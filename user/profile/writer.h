@@ -30,6 +30,8 @@ void profile_writer_start(struct profile_writer *writer, uint64_t start_ns);
 /* A time within a merged recording in which none of its parts ran. Gaps are given in order. */
 void profile_writer_gap(struct profile_writer *writer, uint64_t start_ns, uint64_t end_ns);
 void profile_writer_label(struct profile_writer *writer, const char *key, const char *value);
+/* The same for KEY=VALUE. */
+void profile_writer_label_pair(struct profile_writer *writer, const char *pair);
 
 /* Each of these returns the same ID for the same contents. */
 uint32_t profile_writer_module(struct profile_writer *writer, const char *path,
@@ -66,6 +68,10 @@ void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, u
 void profile_writer_named_loss(struct profile_writer *writer, const char *name, const char *kind,
 			       const char *text, uint64_t count);
 
+/* Says when some of a cause's count happened. */
+void profile_writer_loss_span(struct profile_writer *writer, const char *name, uint64_t start_ns,
+			      uint64_t end_ns, uint64_t count);
+
 /* Stores a sentence that every report shows. Repeats are dropped; the number kept is bounded. */
 void profile_writer_note(struct profile_writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -74,4 +80,6 @@ int profile_writer_commit(struct profile_writer *writer, uint64_t time_ns, struc
 
 /* Commits, marks the recording as complete and leaves it as one file. */
 int profile_writer_finish(struct profile_writer *writer, uint64_t time_ns, struct error *error);
+/* Lets go of the file, and keeps the rest until it is freed. */
+void profile_writer_close(struct profile_writer *writer);
 void profile_writer_free(struct profile_writer *writer);

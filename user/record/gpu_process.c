@@ -118,6 +118,14 @@ void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uin
 		thread->ended_ns = time_ns;
 }
 
+void gpu_process_carry(struct gpu_process *process, struct profile_writer *earlier)
+{
+	hash_map_for_each(&process->threads, slot)
+		((struct gpu_thread *)slot->pointer)->id = 0;
+	gpu_session_carry(process->cuda, earlier);
+	gpu_session_carry(process->opencl, earlier);
+}
+
 void gpu_process_expire(struct gpu_process *process, uint64_t time_ns)
 {
 	ARRAY(uint64_t) gone = { 0 };

@@ -24,5 +24,8 @@ void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uin
 /* As gpu_session_finish. */
 void gpu_process_finish(struct gpu_process *process, uint64_t time_ns, bool exited);
 
+/* The writer has turned to a new file, in which the subject has its ID. */
+void gpu_process_carry(struct gpu_process *process, struct profile_writer *earlier);
+
 /* Call about once a second. */
 void gpu_process_expire(struct gpu_process *process, uint64_t time_ns);

@@ -29,6 +29,11 @@ struct jit_names {
 	struct perf_map_growth unread; /* its size is 0 if nothing is */
 	uint64_t next_read_ns, next_rename_ns;
 
+	/* An entry's `frame` is a place in this list plus `forgotten`, which voids those of earlier
+	 * files. */
+	ARRAY(uint32_t) frames;
+	uint32_t forgotten;
+
 	struct hash_map awaited; /* by address */
 	struct arena arena;
 	uint32_t anonymous;
@@ -139,14 +144,18 @@ static uint32_t await_name(struct jit_names *names, uint64_t address, uint64_t t
 uint32_t jit_names_frame(struct jit_names *names, uint64_t address, uint64_t time_ns)
 {
 	struct perf_map_entry *entry;
+	uint32_t frame;
 
 	catch_up(names, time_ns);
 	entry = perf_map_find(names->map, address, time_ns);
 	if (!entry)
 		return await_name(names, address, time_ns);
-	if (!entry->frame)
-		entry->frame = store(names, entry, 0);
-	return entry->frame;
+	if (entry->frame > names->forgotten)
+		return names->frames.items[entry->frame - names->forgotten - 1];
+	frame = store(names, entry, 0);
+	if (array_push(&names->frames, frame))
+		entry->frame = names->forgotten + names->frames.count;
+	return frame;
 }
 
 void jit_names_count_stack(struct jit_names *names, bool broken, bool interpreted)
@@ -186,18 +195,28 @@ static void advise(const struct jit_names *names)
 						   "-XX:+PreserveFramePointer.");
 }
 
-void jit_names_finish(struct jit_names *names)
+void jit_names_settle(struct jit_names *names)
 {
-	if (!names)
-		return;
 	if (names->unread.size)
 		perf_map_read(names->map, names->fd, &names->unread);
 	rename_awaited(names);
 	profile_writer_loss(names->writer, LOSS_NAME_JIT, names->unnamed);
 	advise(names);
-	cleanup_close(&names->fd);
-	perf_map_free(names->map);
+	names->forgotten += names->frames.count;
+	names->frames.count = 0;
 	hash_map_clear(&names->awaited);
 	arena_clear(&names->arena);
+	names->unread.size = names->anonymous = 0;
+	names->unnamed = names->stacks = names->broken_stacks = names->interpreted_stacks = 0;
+}
+
+void jit_names_finish(struct jit_names *names)
+{
+	if (!names)
+		return;
+	jit_names_settle(names);
+	free(names->frames.items);
+	cleanup_close(&names->fd);
+	perf_map_free(names->map);
 	free(names);
 }

@@ -24,3 +24,6 @@ uint32_t jit_names_frame(struct jit_names *names, uint64_t address, uint64_t tim
  * shows V8's interpreter in place of a function.
  */
 void jit_names_count_stack(struct jit_names *names, bool broken, bool interpreted);
+
+/* The same at the end of a file, after which it can go on in the next. */
+void jit_names_settle(struct jit_names *names);

@@ -8,6 +8,7 @@
 #include "process/perf_map_file.h"
 #include "profile/loss.h"
 #include "profile/model.h"
+#include "record/series.h"
 #include "unwind/unwind.h"
 
 /* A process image that has something in the recording. */
@@ -21,6 +22,7 @@ struct subject {
 
 	/* The storing thread's. */
 	uint32_t id;
+	bool listed;
 	struct jit_names *jit;
 	struct gpu_process *gpu;
 	struct {
@@ -113,4 +115,6 @@ struct note_message {
 struct commit_message {
 	struct message header;
 	uint64_t losses[LOSS_CAUSES]; /* since the last */
+	bool turns;		      /* a series goes on in a new file */
+	struct series_turn turn;
 };

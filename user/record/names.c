@@ -126,6 +126,20 @@ void names_forget(struct subject *subject)
 	subject->jit = NULL;
 }
 
+void names_settle_subject(struct subject *subject)
+{
+	if (subject->jit)
+		jit_names_settle(subject->jit);
+}
+
+void names_settle(struct names *names)
+{
+	site_names_settle(names->sites);
+	hash_map_clear(&names->fixed);
+	hash_map_clear(&names->loaded);
+	names->unknown_kernel = names->unmapped = names->recovered = 0;
+}
+
 size_t names_user_frames(struct names *names, const struct stack_message *message, uint32_t skipped,
 			 uint32_t *frames)
 {

@@ -33,6 +33,10 @@ void names_update_perf_map(struct names *names, const struct perf_map_message *m
 /* Settles the names of the process's generated code. */
 void names_forget(struct subject *subject);
 
+/* The writer's file is about to end: mends what names it can, and forgets every ID. */
+void names_settle(struct names *names);
+void names_settle_subject(struct subject *subject);
+
 void names_announce_kernel_code(struct names *names, const struct symbol_message *message);
 
 /* Call about once a second. */

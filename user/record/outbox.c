@@ -134,12 +134,15 @@ void outbox_warn(struct outbox *outbox, const char *format, ...)
 		memcpy(note->text, text, strlen(text) + 1);
 }
 
-void outbox_commit(struct outbox *outbox)
+void outbox_commit(struct outbox *outbox, const struct series_turn *turn)
 {
 	struct commit_message *commit = outbox_add(outbox, MESSAGE_COMMIT, NULL, sizeof(*commit));
 
 	if (!commit)
 		return;
+	commit->turns = turn;
+	if (turn)
+		commit->turn = *turn;
 	memcpy(commit->losses, outbox->losses, sizeof(outbox->losses));
 	memset(outbox->losses, 0, sizeof(outbox->losses));
 }

@@ -34,4 +34,5 @@ void outbox_lose(struct outbox *outbox, enum loss_cause cause, uint64_t count);
 /* Tells the user at once, and stores the same words in the recording. */
 void outbox_warn(struct outbox *outbox, const char *format, ...) PRINTF_LIKE(2, 3);
 
-void outbox_commit(struct outbox *outbox);
+/* `turn` is NULL unless a series is to go on in a new file. */
+void outbox_commit(struct outbox *outbox, const struct series_turn *turn);

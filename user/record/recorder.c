@@ -25,6 +25,7 @@ enum {
 struct recorder {
 	struct capture *capture;
 	struct profile_writer *writer;
+	struct series *series;
 	struct file_user owner;
 	struct storage *storage;
 	struct outbox outbox;
@@ -45,20 +46,21 @@ static int open_recording(struct recorder *recorder, const struct recorder_optio
 
 	header.rate_hz = rate_hz;
 	header.cpus = capture_cpu_count(recorder->capture);
+	if (options->series) {
+		recorder->series = series_new(options->series, &header, options->labels,
+					      options->label_count, options->voice);
+		return recorder->series ? series_start(recorder->series, recorder->capture,
+						       &recorder->writer, error)
+					: error_no_memory(error);
+	}
 	header.start_ns = capture_now_ns(recorder->capture);
 	header.wall_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - header.start_ns);
 	recorder->owner = options->owner;
 	file_user_enter(recorder->owner);
 	result = profile_writer_new(options->path, &header, &recorder->writer, error);
 	file_user_leave(recorder->owner);
-	for (size_t i = 0; !result && i < options->label_count; i++) {
-		const char *equals = strchr(options->labels[i], '=');
-		AUTO_FREE char *key = strndup(options->labels[i], equals - options->labels[i]);
-
-		if (!key)
-			return error_no_memory(error);
-		profile_writer_label(recorder->writer, key, equals + 1);
-	}
+	for (size_t i = 0; !result && i < options->label_count; i++)
+		profile_writer_label_pair(recorder->writer, options->labels[i]);
 	return result;
 }
 
@@ -71,8 +73,8 @@ static int connect_stages(struct recorder *recorder, const struct recorder_optio
 	recorder->outbox.queue = queue_new(QUEUE_BYTES);
 	if (!recorder->outbox.queue)
 		return error_no_memory(error);
-	result = storage_new(recorder->writer, recorder->outbox.queue, &options->voice,
-			     options->no_dwarf, &recorder->storage);
+	result = storage_new(recorder->writer, recorder->series, recorder->outbox.queue,
+			     &options->voice, options->no_dwarf, &recorder->storage);
 	if (result < 0)
 		return error_system(error, result, "cannot start a thread");
 	if (options->capture.gpu &&
@@ -215,10 +217,21 @@ struct tracker *recorder_catch_up(struct recorder *recorder)
 	return recorder->tracker;
 }
 
-static void commit(struct recorder *recorder)
+static void commit(struct recorder *recorder, const struct series_turn *turn)
 {
 	tracker_collect_losses(recorder->tracker);
-	outbox_commit(&recorder->outbox);
+	outbox_commit(&recorder->outbox, turn);
+}
+
+static void commit_or_turn(struct recorder *recorder, uint64_t now_ns)
+{
+	struct series_turn turn;
+	bool turns = recorder->series &&
+		     series_plan_turn(recorder->series, recorder->capture, now_ns, &turn);
+
+	commit(recorder, turns ? &turn : NULL);
+	if (recorder->series)
+		recorder->commit_ns = MIN(recorder->commit_ns, series_limit_ns(recorder->series));
 }
 
 bool recorder_step(struct recorder *recorder, int stop_fd)
@@ -239,7 +252,7 @@ bool recorder_step(struct recorder *recorder, int stop_fd)
 			outbox_lose(&recorder->outbox, LOSS_CPU_UNWATCHED, arrived);
 			process_table_distrust(tracker_table(recorder->tracker));
 		}
-		commit(recorder);
+		commit_or_turn(recorder, now_ns);
 	}
 	if (now_ns >= recorder->flush_ns) {
 		recorder->flush_ns = now_ns + DRAIN_EVERY_NS / 2;
@@ -301,10 +314,13 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	drain_to_the_end(recorder);
 	recorder->counts = *tracker_counts(recorder->tracker);
 	recorder->outbox.time_ns = recorder->end_ns;
-	commit(recorder);
+	commit(recorder, NULL);
 	stop_stages(recorder);
 	file_user_enter(recorder->owner);
-	result = profile_writer_finish(recorder->writer, recorder->end_ns, error);
+	result =
+		recorder->series
+			? series_finish(recorder->series, recorder->writer, recorder->end_ns, error)
+			: profile_writer_finish(recorder->writer, recorder->end_ns, error);
 	profile_writer_free(recorder->writer);
 	file_user_leave(recorder->owner);
 	recorder->writer = NULL;
@@ -317,6 +333,7 @@ void recorder_free(struct recorder *recorder)
 		return;
 	stop_stages(recorder);
 	profile_writer_free(recorder->writer);
+	series_free(recorder->series);
 	gpu_watch_free(recorder->gpu);
 	queue_free(recorder->outbox.queue);
 	capture_free(recorder->capture);

@@ -20,6 +20,7 @@ struct recorder_options {
 	uint64_t duration_ns; /* 0 for no limit */
 	bool no_dwarf;
 
+	const struct series_options *series; /* in place of `path`, or NULL */
 	const char *path;
 	struct file_user owner;	      /* as whom it is opened */
 	struct profile_header header; /* the texts; the recorder adds the rest */

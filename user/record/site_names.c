@@ -10,7 +10,8 @@
 #define V8_INTERPRETER "Builtins_InterpreterEntryTrampoline"
 
 struct module {
-	uint32_t id;
+	struct binary *binary;
+	uint32_t id; /* 0 until this file of the recording needs it */
 	struct symbols *symbols;
 	struct debug_file *debug; /* NULL if the binary cannot be read */
 	struct hash_map hurried;  /* names that will do for now, by file offset */
@@ -22,6 +23,8 @@ struct site_names {
 	struct debug_loader *loader;
 	struct hash_map modules; /* by binary */
 	struct interner known;	 /* each a struct site_name; a site's `name` is its ID */
+	uint32_t forgotten; /* added to those IDs, so that none from an earlier file is taken for
+			       one */
 	struct source source;
 };
 
@@ -71,10 +74,9 @@ static struct module *module_of(struct site_names *names, struct binary *binary,
 		free(module);
 		return NULL;
 	}
-	module->id = profile_writer_module(names->writer, binary->path, binary->build_id);
+	module->binary = binary;
 	if (binary->elf)
 		module->debug = debug_file_new(names->loader, binary, root);
-	module->symbols = symbols_new(binary);
 	return module;
 }
 
@@ -138,6 +140,10 @@ static uint32_t name_site(struct site_names *names, struct module *module, struc
 	char *symbol;
 	uint32_t id;
 
+	if (!module->id)
+		module->id = profile_writer_module(names->writer, binary->path, binary->build_id);
+	if (!module->symbols)
+		module->symbols = symbols_new(binary);
 	if (module->debug && binary_code_address(binary, site->offset, &address))
 		info = debug_file_get(module->debug, address, &final);
 	if (!final && (id = hash_map_get(&module->hurried, site->offset)))
@@ -152,7 +158,7 @@ static uint32_t name_site(struct site_names *names, struct module *module, struc
 			(struct source_frame){ .name = symbol };
 	id = store(names, module, binary->path, start, !final);
 	if (final)
-		site->name = id;
+		site->name = id + names->forgotten;
 	else if (id)
 		hash_map_put(&module->hurried, site->offset, id);
 	return id;
@@ -160,9 +166,9 @@ static uint32_t name_site(struct site_names *names, struct module *module, struc
 
 const struct site_name *site_names_get(struct site_names *names, struct site *site, int root)
 {
-	uint32_t id = site->name;
+	uint32_t id = site->name - names->forgotten;
 
-	if (!id) {
+	if (!site->name || !id || id > names->known.entries.count) {
 		struct module *module = module_of(names, site->binary, root);
 
 		id = module ? name_site(names, module, site) : 0;
@@ -196,6 +202,26 @@ static void rename_hurried(struct site_names *names, struct module *module, stru
 							 found->file, found->line });
 		source_clear(&names->source);
 	}
+}
+
+void site_names_settle(struct site_names *names)
+{
+	hash_map_for_each(&names->modules, slot) {
+		struct module *module = slot->pointer;
+
+		if (module->debug)
+			rename_hurried(names, module, module->binary);
+		hash_map_clear(&module->hurried);
+		/* It has not been sampled for the length of a file. */
+		if (!module->id) {
+			symbols_free(module->symbols);
+			module->symbols = NULL;
+		}
+		module->id = 0;
+		module->noted = false;
+	}
+	names->forgotten += names->known.entries.count;
+	interner_clear(&names->known);
 }
 
 void site_names_retire(struct site_names *names, struct binary *binary)

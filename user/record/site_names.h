@@ -24,3 +24,6 @@ const struct site_name *site_names_get(struct site_names *names, struct site *si
 
 /* Frees the binary. */
 void site_names_retire(struct site_names *names, struct binary *binary);
+
+/* The writer's file is about to end: mends what names it can, and forgets every ID. */
+void site_names_settle(struct site_names *names);

@@ -5,10 +5,12 @@
 #include "record/names.h"
 #include "record/shim_files.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 struct storage {
 	struct profile_writer *writer;
+	struct series *series;
 	struct queue *queue;
 	struct voice voice;
 	pthread_t thread;
@@ -16,6 +18,7 @@ struct storage {
 
 	struct names *names;
 	struct hash_map gpu_processes; /* by their own addresses */
+	struct hash_map subjects;      /* likewise; only for a series */
 	uint32_t truncated;
 	uint32_t frames[1 + NAMES_MOST_FRAMES + WIRE_KERNEL_FRAMES];
 };
@@ -179,11 +182,37 @@ static void forget(struct storage *storage, const struct forget_message *message
 		hash_map_remove(&storage->gpu_processes, (uintptr_t)subject->gpu);
 		gpu_process_free(subject->gpu);
 	}
+	hash_map_remove(&storage->subjects, (uintptr_t)subject);
 	free((char *)subject->labels.command);
 	free((char *)subject->labels.rank);
 	names_forget(subject);
 	cleanup_close(&subject->root);
 	free(subject);
+}
+
+/* Every ID that is kept anywhere must be forgotten here, or carried over. */
+static void turn(struct storage *storage, const struct commit_message *message)
+{
+	struct profile_writer *earlier;
+
+	names_settle(storage->names);
+	hash_map_for_each(&storage->subjects, slot)
+		names_settle_subject(slot->pointer);
+	earlier = series_turn(storage->series, storage->writer, message->header.time_ns,
+			      &message->turn);
+	storage->truncated = 0;
+	hash_map_for_each(&storage->subjects, slot) {
+		struct subject *subject = slot->pointer;
+
+		subject->id = 0;
+		memset(&subject->latest_thread, 0, sizeof(subject->latest_thread));
+		if (subject->gpu && earlier) {
+			process_of(storage, subject);
+			gpu_process_carry(subject->gpu, earlier);
+		}
+	}
+	profile_writer_free(earlier);
+	malloc_trim(0);
 }
 
 static void commit(struct storage *storage, const struct commit_message *message)
@@ -196,15 +225,25 @@ static void commit(struct storage *storage, const struct commit_message *message
 	hash_map_for_each(&storage->gpu_processes, slot)
 		gpu_process_expire(slot->pointer, message->header.time_ns);
 	names_check_kernel(storage->names);
+	if (message->turns)
+		turn(storage, message);
+	else if (storage->series)
+		series_commit(storage->series, storage->writer, message->header.time_ns);
 	/* The writer keeps its failure, and gives it again when it is finished. */
-	if (profile_writer_commit(storage->writer, message->header.time_ns, &error) < 0)
+	else if (profile_writer_commit(storage->writer, message->header.time_ns, &error) < 0)
 		storage->failed = true;
 }
 
 static void handle(struct storage *storage, const struct message *message)
 {
+	struct subject *subject = message->subject;
 	const void *body = message;
 
+	if (storage->series && subject && !subject->listed) {
+		subject->listed =
+			hash_map_put_pointer(&storage->subjects, (uintptr_t)subject, subject);
+		storage->failed |= !subject->listed;
+	}
 	switch (message->kind) {
 	case MESSAGE_START:
 		profile_writer_start(storage->writer, message->time_ns);
@@ -258,8 +297,8 @@ static void *run(void *argument)
 	return NULL;
 }
 
-int storage_new(struct profile_writer *writer, struct queue *queue, const struct voice *voice,
-		bool no_dwarf, struct storage **storage)
+int storage_new(struct profile_writer *writer, struct series *series, struct queue *queue,
+		const struct voice *voice, bool no_dwarf, struct storage **storage)
 {
 	struct storage *made = calloc(1, sizeof(*made));
 	int result;
@@ -267,6 +306,7 @@ int storage_new(struct profile_writer *writer, struct queue *queue, const struct
 	if (!made)
 		return -ENOMEM;
 	made->writer = writer;
+	made->series = series;
 	made->queue = queue;
 	made->voice = *voice;
 	made->names = names_new(writer, &(struct debug_options){ queue, *voice, no_dwarf });
@@ -293,5 +333,6 @@ void storage_stop(struct storage *storage)
 	pthread_join(storage->thread, NULL);
 	names_free(storage->names);
 	hash_map_clear(&storage->gpu_processes);
+	hash_map_clear(&storage->subjects);
 	free(storage);
 }

@@ -7,9 +7,9 @@
 
 struct storage;
 
-/* The thread has `writer` to itself until it is stopped. */
-int storage_new(struct profile_writer *writer, struct queue *queue, const struct voice *voice,
-		bool no_dwarf, struct storage **storage);
+/* The thread has `writer` to itself until it is stopped. `series` may be NULL. */
+int storage_new(struct profile_writer *writer, struct series *series, struct queue *queue,
+		const struct voice *voice, bool no_dwarf, struct storage **storage);
 
 /* Whether writing has failed, after which nothing more is stored. */
 bool storage_has_failed(const struct storage *storage);
