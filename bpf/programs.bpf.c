@@ -3,5 +3,6 @@
 #include "bpf/gpu.h"
 #include "bpf/lifecycle.h"
 #include "bpf/timer.h"
+#include "bpf/waits.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -22,6 +22,9 @@ enum wire_kind {
 
 	WIRE_PYTHON_STACK, /* struct wire_python_stack */
 	WIRE_PYTHON_TEXT,  /* struct wire_python_text */
+
+	WIRE_WAIT,	 /* struct wire_wait */
+	WIRE_WAIT_STACK, /* struct wire_snapshot */
 };
 
 /* Who a record is about, by the kernel's word. IDs are the collector's namespace's. */

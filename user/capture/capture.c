@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/merge.h"
 #include "capture/requirements.h"
+#include "capture/waits.h"
 
 #include <bpf/bpf.h>
 #include <programs.skel.h>
@@ -24,6 +25,7 @@ enum {
 
 struct capture {
 	struct programs *programs, *probe_programs;
+	struct wait_hooks *wait_hooks;
 	pthread_mutex_t probe_lock;
 	struct ring rings[RINGS];
 	struct merge merge;
@@ -63,6 +65,9 @@ static void size_rings(struct capture *capture, const struct capture_options *op
 	uint64_t size = options->rate_hz * online * USUAL_SNAPSHOT / 2 / count;
 
 	size = MIN(MAX(size, 8 * MEGABYTE), 64 * MEGABYTE);
+	/* Many threads may wake at once. */
+	if (options->waits)
+		size *= 2;
 	if (options->buffer_size)
 		size = MAX(options->buffer_size / count, MEGABYTE / 2);
 	settings->sample_ring_count = count;
@@ -83,8 +88,10 @@ static void choose_programs(struct programs *programs, bool for_probes)
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, programs->obj)
-		bpf_program__set_autoload(program, (bpf_program__type(program) ==
-						    BPF_PROG_TYPE_KPROBE) == for_probes);
+		bpf_program__set_autoload(
+			program,
+			(bpf_program__type(program) == BPF_PROG_TYPE_KPROBE) == for_probes &&
+				!starts_with(bpf_program__name(program), "wait_"));
 }
 
 static int load(struct capture *capture, const struct capture_options *options)
@@ -104,7 +111,7 @@ static int load(struct capture *capture, const struct capture_options *options)
 	programs->rodata->time_samples = options->timed;
 	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
 	choose_programs(programs, false);
-	bpf_program__set_autoload(programs->progs.list_threads, options->census);
+	bpf_program__set_autoload(programs->progs.list_threads, options->census || options->waits);
 	return programs__load(programs);
 }
 
@@ -216,7 +223,7 @@ static int start(struct capture *capture, const struct capture_options *options,
 		return refusal(error, result, "open the perf events");
 	if ((result = programs__attach(capture->programs)))
 		return refusal(error, result, "attach the BPF programs");
-	return 0;
+	return options->waits ? wait_hooks_new(capture->programs, &capture->wait_hooks, error) : 0;
 }
 
 int capture_new(const struct capture_options *options, struct capture **capture,
@@ -250,6 +257,7 @@ void capture_free(struct capture *capture)
 	for (size_t i = 0; i < RINGS; i++)
 		ring_close(&capture->rings[i]);
 	cleanup_close(&capture->epoll);
+	wait_hooks_free(capture->wait_hooks);
 	programs__destroy(capture->probe_programs);
 	programs__destroy(capture->programs);
 	free(capture->merge.cpus);
@@ -326,6 +334,11 @@ void capture_learn_stack_top(struct capture *capture, const struct wire_snapshot
 
 	bpf_map_update_elem(bpf_map__fd(capture->programs->maps.threads), &snapshot->thread_key,
 			    &thread, BPF_EXIST);
+}
+
+struct wait_hooks *capture_wait_hooks(const struct capture *capture)
+{
+	return capture->wait_hooks;
 }
 
 struct programs *capture_programs(const struct capture *capture)

@@ -13,6 +13,7 @@ struct capture_options {
 	bool all;		      /* every visible process is in scope */
 	bool gpu;		      /* make room for the shims' batches */
 	bool census;		      /* load what census_take needs */
+	bool waits;		      /* attach to the scheduler */
 	bool timed;		      /* the timer's program measures itself */
 	bool verbose;		      /* libbpf and the verifier may speak on standard error */
 	uint32_t own_pids[2];	      /* kept out of scope */

@@ -50,6 +50,7 @@ static void print_help(void)
 	     "  -F, --rate HZ           samples a second on each CPU (19)\n"
 	     "  -d, --duration TIME     stop after this long\n"
 	     "  --label KEY=VALUE       stored in each file; may be repeated\n"
+	     "  --wait                  also record the time that threads spend off the CPU\n"
 	     "  --no-dwarf              read no debug files, lines or inlined frames\n"
 	     "  --no-gpu                leave GPU work out\n"
 	     "  --gpu-stacks N|all      launch stacks a second for each process\n"

@@ -90,6 +90,7 @@ int collector_describe(struct record_options *given, struct collector_texts *tex
 	*options = (struct recorder_options){
 		.capture = { .rate_hz = choose_rate(given),
 			     .gpu = !given->no_gpu,
+			     .waits = given->wait,
 			     .timed = given->stats,
 			     .verbose = given->verbose,
 			     .own_pids = { given->self ? 0 : getpid() },

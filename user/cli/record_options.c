@@ -14,6 +14,7 @@ enum {
 enum {
 	OPTION_DELAY = 0x100,
 	OPTION_LABEL,
+	OPTION_WAIT,
 	OPTION_NO_DWARF,
 	OPTION_NO_GPU,
 	OPTION_GPU_STACKS,
@@ -30,6 +31,7 @@ static const struct option long_options[] = {
 	{ "duration", required_argument, NULL, 'd' },
 	{ "delay", required_argument, NULL, OPTION_DELAY },
 	{ "label", required_argument, NULL, OPTION_LABEL },
+	{ "wait", no_argument, NULL, OPTION_WAIT },
 	{ "no-dwarf", no_argument, NULL, OPTION_NO_DWARF },
 	{ "no-gpu", no_argument, NULL, OPTION_NO_GPU },
 	{ "gpu-stacks", required_argument, NULL, OPTION_GPU_STACKS },
@@ -59,6 +61,7 @@ static void print_help(void)
 	     "  -d, --duration TIME     such as 10, 500ms, 2m or 1h (until the target ends)\n"
 	     "  --delay TIME            wait this long before sampling\n"
 	     "  --label KEY=VALUE       stored with the recording; may be repeated\n"
+	     "  --wait                  also record the time that threads spend off the CPU\n"
 	     "  --no-dwarf              read no debug files, lines or inlined frames\n"
 	     "  --no-gpu                leave the GPU shims out\n"
 	     "  --gpu-stacks N|all      launch stacks a second for each process\n"
@@ -140,7 +143,8 @@ static bool parse_switch(struct record_options *options, int option)
 	} switches[] = {
 		{ 'v', &options->verbose },	     { OPTION_KILL, &options->kill },
 		{ OPTION_NO_GPU, &options->no_gpu }, { OPTION_SELF, &options->self },
-		{ OPTION_STATS, &options->stats },   { OPTION_NO_DWARF, &options->no_dwarf }
+		{ OPTION_STATS, &options->stats },   { OPTION_NO_DWARF, &options->no_dwarf },
+		{ OPTION_WAIT, &options->wait },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(switches); i++)

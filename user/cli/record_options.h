@@ -16,7 +16,7 @@ struct record_options {
 	uint64_t buffer_size;
 	ARRAY(char *) labels;
 	const char *user;
-	bool no_dwarf, no_gpu;
+	bool wait, no_dwarf, no_gpu;
 	uint64_t gpu_stacks; /* a second; 0 for the default */
 	bool kill, self, stats, verbose;
 	struct outputs *outputs;

@@ -149,14 +149,23 @@ static void identify(struct process *process, const struct wire_task *task)
 		address_space_clear(&process->space);
 }
 
+struct process *process_table_find(const struct process_table *table, const struct wire_task *task)
+{
+	struct process *process = hash_map_get_pointer(&table->by_pid, task->pid);
+
+	while (process && !(process->identified && process->start_ns == task->start_ns &&
+			    process->exec_id == task->exec_id))
+		process = process->earlier;
+	return process;
+}
+
 static struct process *find_or_start(struct process_table *table, const struct wire_task *task)
 {
-	struct process *latest = hash_map_get_pointer(&table->by_pid, task->pid), *process;
+	struct process *latest, *process = process_table_find(table, task);
 
-	for (process = latest; process; process = process->earlier)
-		if (process->identified && process->start_ns == task->start_ns &&
-		    process->exec_id == task->exec_id)
-			return process;
+	if (process)
+		return process;
+	latest = hash_map_get_pointer(&table->by_pid, task->pid);
 	if (latest && !latest->identified && !latest->ended)
 		process = latest;
 	else if ((process = start(table, task->pid)))

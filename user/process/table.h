@@ -33,7 +33,10 @@ bool process_table_scan(struct process_table *table, uint64_t duration_ns);
 /* The image that the kernel's stamp names. NULL only if memory runs out. */
 struct process *process_table_get(struct process_table *table, const struct wire_task *task);
 
-/* The same, ready for unwinding from `address`. */
+/* NULL if the image is not known. */
+struct process *process_table_find(const struct process_table *table, const struct wire_task *task);
+
+/* As process_table_get, but ready for unwinding from `address`. */
 struct process *process_table_get_at(struct process_table *table, const struct wire_task *task,
 				     uint64_t address);
 

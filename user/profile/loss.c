@@ -72,6 +72,20 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 	[LOSS_PYTHON_LINE] = { LOST_PYTHON, "python_line",
 			       "Python frames have no line, which could not be read or sent" },
 
+	[LOSS_WAIT_RING_FULL] = { LOST_WAITS, "wait_ring_full",
+				  "waits were dropped because the ring buffer was full; lower -F "
+				  "or raise --buffer-size" },
+	[LOSS_WAIT_QUEUE_FULL] = { LOST_WAITS, "wait_queue_full",
+				   "waits were dropped because the recording was written too "
+				   "slowly" },
+	[LOSS_WAIT_MAP_FULL] = { LOST_WAITS, "wait_map_full",
+				 "waits were missed because their threads did not fit in the "
+				 "kernel's map" },
+	[LOSS_WAIT_UNLISTED] = { LOST_WAITS, "wait_unlisted",
+				 "times the threads that stay blocked could not be listed" },
+	[LOSS_WAIT_NO_STACK] = { LOST_STACKS, "wait_no_stack",
+				 "waits have their time but no stack" },
+
 	[LOSS_TASK_EVENT] = { LOST_TRACKING, "task_event",
 			      "forks, execs, exits or renames were missed: the ring was full" },
 	[LOSS_TASK_MAP_FULL] = { LOST_TRACKING, "task_map_full",

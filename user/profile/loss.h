@@ -8,6 +8,7 @@ enum loss_kind {
 	LOST_TRACKING, /* knowledge of processes and their mappings */
 	LOST_GPU,
 	LOST_PYTHON, /* in the totals, with less of Python than the thread had */
+	LOST_WAITS,  /* missing from the totals of waits */
 };
 
 enum loss_cause {
@@ -44,6 +45,12 @@ enum loss_cause {
 	LOSS_PYTHON_UNREADABLE,
 	LOSS_PYTHON_NAME,
 	LOSS_PYTHON_LINE,
+
+	LOSS_WAIT_RING_FULL,
+	LOSS_WAIT_QUEUE_FULL,
+	LOSS_WAIT_MAP_FULL,
+	LOSS_WAIT_UNLISTED,
+	LOSS_WAIT_NO_STACK,
 
 	LOSS_TASK_EVENT,
 	LOSS_TASK_MAP_FULL,

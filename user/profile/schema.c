@@ -114,6 +114,8 @@ const char *schema_loss_kind(enum loss_kind kind)
 		return "gpu";
 	case LOST_PYTHON:
 		return "python";
+	case LOST_WAITS:
+		return "waits";
 	}
 	return "other";
 }

@@ -35,6 +35,8 @@ enum message_kind {
 	MESSAGE_START,	     /* struct message */
 	MESSAGE_SAMPLE,	     /* struct stack_message */
 	MESSAGE_LAUNCH,	     /* struct stack_message */
+	MESSAGE_WAIT_STACK,  /* struct stack_message */
+	MESSAGE_WAIT,	     /* struct wait_message */
 	MESSAGE_BATCH,	     /* struct batch_message */
 	MESSAGE_THREAD,	     /* struct task_message: a thread of a GPU process is new or renamed */
 	MESSAGE_THREAD_EXIT, /* struct task_message */

@@ -1,5 +1,6 @@
 #include "record/names.h"
 
+#include "bpf/waits_wire.h"
 #include "process/kernel_symbols.h"
 #include "record/jit_names.h"
 #include "record/site_names.h"
@@ -202,6 +203,34 @@ uint32_t names_kernel_frame(struct names *names, uint64_t address)
 	if (frame == names->unknown_kernel)
 		profile_writer_loss(names->writer, LOSS_NAME_KERNEL, 1);
 	return frame;
+}
+
+static bool is_in_scheduler(struct names *names, uint64_t address)
+{
+	static const char *const prefixes[] = {
+		"bpf_", "__bpf_", "__traceiter_", "trace_sched_", "finish_task_switch", "__schedule"
+	};
+	struct kernel_symbol symbol;
+
+	if (address == WIRE_IN_SCHEDULER)
+		return true;
+	/* Our own programs may have no names. */
+	if (!kernel_symbols_find(names->kernel, address - 1, &symbol))
+		return !kernel_symbols_are_hidden(names->kernel);
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(symbol.name, prefixes[i]))
+			return true;
+	return strcmp(symbol.name, "schedule") == 0;
+}
+
+uint32_t names_count_scheduler_frames(struct names *names, const struct stack_message *message)
+{
+	uint32_t count = 0;
+
+	while (count < message->kernel_count &&
+	       is_in_scheduler(names, message->frames[count].address))
+		count++;
+	return count;
 }
 
 void names_retire(struct names *names, struct binary *binary)

@@ -22,6 +22,9 @@ size_t names_user_frames(struct names *names, const struct stack_message *messag
 			 uint32_t *frames);
 uint32_t names_kernel_frame(struct names *names, uint64_t address);
 
+/* How many of a wait's innermost frames are the scheduler's own, or those of our hook in it. */
+uint32_t names_count_scheduler_frames(struct names *names, const struct stack_message *message);
+
 /* Names the site without counting anything, and says whether its file has a symbol for it. */
 bool names_site_has_symbol(struct names *names, const struct subject *subject, struct site *site);
 

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 
 /* Most short processes are never sampled, so their labels are read only now. */
-static struct subject *subject_of(struct process *process)
+struct subject *outbox_subject(struct process *process)
 {
 	struct subject *subject = process->observer;
 
@@ -29,6 +29,8 @@ static enum loss_cause cause_of_dropping(enum message_kind kind)
 {
 	if (kind == MESSAGE_SAMPLE)
 		return LOSS_QUEUE_FULL;
+	if (kind == MESSAGE_WAIT)
+		return LOSS_WAIT_QUEUE_FULL;
 	if (kind == MESSAGE_LAUNCH)
 		return LOSS_GPU_LAUNCH_STACK;
 	return kind == MESSAGE_BATCH ? LOSS_GPU_BATCH_DROPPED : LOSS_NO_MEMORY;
@@ -40,12 +42,13 @@ void *outbox_add(struct outbox *outbox, enum message_kind kind, struct process *
 	struct message header = { .kind = kind, .time_ns = outbox->time_ns };
 	void *message;
 
-	if (process && !(header.subject = subject_of(process))) {
+	if (process && !(header.subject = outbox_subject(process))) {
 		outbox_lose(outbox, LOSS_NO_MEMORY, 1);
 		return NULL;
 	}
 	message = queue_add(outbox->queue, header, size);
-	if (!message)
+	/* A wait that goes without its stack is counted where it is stored. */
+	if (!message && kind != MESSAGE_WAIT_STACK)
 		outbox_lose(outbox, cause_of_dropping(kind), 1);
 	return message;
 }
@@ -86,7 +89,7 @@ void outbox_see_frames(struct outbox *outbox, struct process *process,
 
 	while (i < count && frames[i].kind != UNWIND_ANONYMOUS)
 		i++;
-	if (i == count || !(subject = subject_of(process)))
+	if (i == count || !(subject = outbox_subject(process)))
 		return;
 	if (!subject->generates_code)
 		perf_map_file_start(&subject->perf_map, process);

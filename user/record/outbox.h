@@ -14,6 +14,9 @@ struct outbox {
 	uint64_t lost_samples;	      /* in all */
 };
 
+/* What stands for the process in messages. NULL if memory runs out. */
+struct subject *outbox_subject(struct process *process);
+
 /* Returns a message to fill in, or NULL. `process` is NULL unless the message is about one. */
 void *outbox_add(struct outbox *outbox, enum message_kind kind, struct process *process,
 		 size_t size);

@@ -68,11 +68,12 @@ static void hand_over(struct queue *queue, bool always, bool close)
 
 static bool start_chunk(struct queue *queue, enum message_kind kind)
 {
-	bool may_drop = kind == MESSAGE_SAMPLE || kind == MESSAGE_LAUNCH;
+	bool may_drop =
+		kind == MESSAGE_SAMPLE || kind == MESSAGE_LAUNCH || kind == MESSAGE_WAIT_STACK;
 
 	/* Device work cannot be sampled again, so it has room that stacks cannot take. */
 	if (queue->chunks >= (may_drop ? queue->most_chunks / 4 * 3 : queue->most_chunks) &&
-	    (may_drop || kind == MESSAGE_BATCH))
+	    (may_drop || kind == MESSAGE_BATCH || kind == MESSAGE_WAIT))
 		return false;
 	if (queue->filling)
 		hand_over(queue, true, false);

@@ -133,6 +133,7 @@ static int add_targets(struct recorder *recorder, const struct recorder_options 
 static void start_sampling(struct recorder *recorder)
 {
 	recorder->started = true;
+	wait_watch_start(tracker_waits(recorder->tracker));
 	recorder->outbox.time_ns = recorder->start_ns = capture_now_ns(recorder->capture);
 	recorder->end_ns =
 		recorder->duration_ns ? recorder->start_ns + recorder->duration_ns : UINT64_MAX;
@@ -199,6 +200,8 @@ static uint64_t drain(struct recorder *recorder)
 	uint64_t now_ns = capture_now_ns(recorder->capture);
 	bool whole = tracker_drain(recorder->tracker, now_ns);
 
+	if (whole)
+		wait_watch_settle(tracker_waits(recorder->tracker));
 	if (recorder->scanning)
 		recorder->scanning = process_table_scan(tracker_table(recorder->tracker), SCAN_NS);
 	if (!whole || recorder->scanning || tracker_is_hurried(recorder->tracker))
@@ -229,7 +232,11 @@ static void commit_or_turn(struct recorder *recorder, uint64_t now_ns)
 	bool turns = recorder->series &&
 		     series_plan_turn(recorder->series, recorder->capture, now_ns, &turn);
 
+	if (turns)
+		wait_watch_cut(tracker_waits(recorder->tracker), now_ns, false);
 	commit(recorder, turns ? &turn : NULL);
+	if (turns)
+		wait_watch_forget_stacks(tracker_waits(recorder->tracker));
 	if (recorder->series)
 		recorder->commit_ns = MIN(recorder->commit_ns, series_limit_ns(recorder->series));
 }
@@ -311,6 +318,7 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 		outbox_add(&recorder->outbox, MESSAGE_START, NULL, sizeof(struct message));
 		outbox_warn(&recorder->outbox, "The recording ended before --delay was over.");
 	}
+	wait_watch_cut(tracker_waits(recorder->tracker), recorder->end_ns, true);
 	drain_to_the_end(recorder);
 	recorder->counts = *tracker_counts(recorder->tracker);
 	recorder->outbox.time_ns = recorder->end_ns;

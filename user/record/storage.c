@@ -4,6 +4,7 @@
 #include "record/gpu_process.h"
 #include "record/names.h"
 #include "record/shim_files.h"
+#include "record/wait_storage.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -19,6 +20,7 @@ struct storage {
 	struct names *names;
 	struct hash_map gpu_processes; /* by their own addresses */
 	struct hash_map subjects;      /* likewise; only for a series */
+	struct wait_storage waits;
 	uint32_t truncated;
 	uint32_t frames[1 + NAMES_MOST_FRAMES + WIRE_KERNEL_FRAMES];
 };
@@ -37,6 +39,16 @@ static const enum loss_cause cut_causes[UNWIND_ENDS] = {
 	[UNWIND_32_BIT] = LOSS_STACK_32_BIT,
 	[UNWIND_PYTHON_TOO_DEEP] = LOSS_STACK_PYTHON_TOO_DEEP,
 };
+
+/* Its IDs must be forgotten when a new file begins. */
+static void list_subject(struct storage *storage, struct subject *subject)
+{
+	if (storage->series && subject && !subject->listed) {
+		subject->listed =
+			hash_map_put_pointer(&storage->subjects, (uintptr_t)subject, subject);
+		storage->failed |= !subject->listed;
+	}
+}
 
 static uint32_t process_of(struct storage *storage, struct subject *subject)
 {
@@ -63,9 +75,9 @@ static uint32_t thread_of(struct storage *storage, struct subject *subject,
 	return latest->id;
 }
 
-/* Leaves out the `skipped` innermost user frames. */
-static uint32_t stack_of(struct storage *storage, const struct stack_message *message,
-			 uint32_t skipped)
+/* Fills `frames`, but for so many of the innermost user and kernel frames. Returns their number. */
+static size_t name_frames(struct storage *storage, const struct stack_message *message,
+			  uint32_t skipped, uint32_t kernel_skipped)
 {
 	size_t count = 0;
 
@@ -78,10 +90,36 @@ static uint32_t stack_of(struct storage *storage, const struct stack_message *me
 		profile_writer_loss(storage->writer, cut_causes[message->end], 1);
 	}
 	count += names_user_frames(storage->names, message, skipped, storage->frames + count);
-	for (uint32_t i = message->kernel_count; i-- > 0;)
+	for (uint32_t i = message->kernel_count; i-- > kernel_skipped;)
 		storage->frames[count++] =
 			names_kernel_frame(storage->names, message->frames[i].address - (i > 0));
-	return profile_writer_stack(storage->writer, storage->frames, count);
+	return count;
+}
+
+static uint32_t stack_of(struct storage *storage, const struct stack_message *message,
+			 uint32_t skipped)
+{
+	return profile_writer_stack(storage->writer, storage->frames,
+				    name_frames(storage, message, skipped, 0));
+}
+
+static void take_wait_stack(struct storage *storage, const struct stack_message *message)
+{
+	uint32_t skipped = names_count_scheduler_frames(storage->names, message);
+
+	wait_storage_set_stack(&storage->waits, storage->frames,
+			       name_frames(storage, message, 0, skipped));
+}
+
+static void store_wait(struct storage *storage, const struct wait_message *message)
+{
+	uint32_t waker = message->waker_subject
+				 ? thread_of(storage, message->waker_subject, &message->waker)
+				 : 0;
+
+	list_subject(storage, message->waker_subject);
+	wait_storage_add(&storage->waits, message,
+			 thread_of(storage, message->header.subject, &message->task), waker);
 }
 
 static void store_sample(struct storage *storage, const struct stack_message *message)
@@ -201,6 +239,7 @@ static void turn(struct storage *storage, const struct commit_message *message)
 	earlier = series_turn(storage->series, storage->writer, message->header.time_ns,
 			      &message->turn);
 	storage->truncated = 0;
+	wait_storage_turn(&storage->waits);
 	hash_map_for_each(&storage->subjects, slot) {
 		struct subject *subject = slot->pointer;
 
@@ -236,14 +275,9 @@ static void commit(struct storage *storage, const struct commit_message *message
 
 static void handle(struct storage *storage, const struct message *message)
 {
-	struct subject *subject = message->subject;
 	const void *body = message;
 
-	if (storage->series && subject && !subject->listed) {
-		subject->listed =
-			hash_map_put_pointer(&storage->subjects, (uintptr_t)subject, subject);
-		storage->failed |= !subject->listed;
-	}
+	list_subject(storage, message->subject);
 	switch (message->kind) {
 	case MESSAGE_START:
 		profile_writer_start(storage->writer, message->time_ns);
@@ -253,6 +287,12 @@ static void handle(struct storage *storage, const struct message *message)
 		break;
 	case MESSAGE_LAUNCH:
 		store_launch(storage, body);
+		break;
+	case MESSAGE_WAIT_STACK:
+		take_wait_stack(storage, body);
+		break;
+	case MESSAGE_WAIT:
+		store_wait(storage, body);
 		break;
 	case MESSAGE_BATCH:
 		store_batch(storage, body);
@@ -305,7 +345,7 @@ int storage_new(struct profile_writer *writer, struct series *series, struct que
 
 	if (!made)
 		return -ENOMEM;
-	made->writer = writer;
+	made->writer = made->waits.writer = writer;
 	made->series = series;
 	made->queue = queue;
 	made->voice = *voice;
@@ -334,5 +374,6 @@ void storage_stop(struct storage *storage)
 	names_free(storage->names);
 	hash_map_clear(&storage->gpu_processes);
 	hash_map_clear(&storage->subjects);
+	wait_storage_clear(&storage->waits);
 	free(storage);
 }

@@ -12,6 +12,7 @@ struct tracker {
 	struct capture *capture;
 	struct outbox *outbox;
 	struct gpu_watch *gpu;
+	struct wait_watch *waits;
 	struct python_watch *python;
 	struct python_stacks *python_stacks;
 	struct process_table *table;
@@ -91,7 +92,9 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 	tracker->samples_self = !options->own_pids[0];
 	tracker->python = python_watch_new(capture, outbox);
 	tracker->python_stacks = python_stacks_new(capture, outbox, tracker->python);
-	if (tracker->python && tracker->python_stacks)
+	if (options->waits)
+		tracker->waits = wait_watch_new(tracker, capture, outbox, options->rate_hz);
+	if (tracker->python && tracker->python_stacks && (tracker->waits || !options->waits))
 		tracker->table = process_table_new(
 			&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker },
 			options->all);
@@ -108,6 +111,7 @@ void tracker_free(struct tracker *tracker)
 {
 	if (!tracker)
 		return;
+	wait_watch_free(tracker->waits);
 	process_table_free(tracker->table);
 	python_stacks_free(tracker->python_stacks);
 	python_watch_free(tracker->python);
@@ -122,6 +126,27 @@ struct process_table *tracker_table(const struct tracker *tracker)
 const struct tracker_counts *tracker_counts(const struct tracker *tracker)
 {
 	return &tracker->counts;
+}
+
+struct wait_watch *tracker_waits(const struct tracker *tracker)
+{
+	return tracker->waits;
+}
+
+static bool is_own_thread(struct tracker *tracker, struct process *process,
+			  const struct wire_task *task)
+{
+	return !tracker->samples_self && tracker->gpu &&
+	       gpu_watch_is_shim_thread(tracker->gpu, process, task);
+}
+
+struct process *tracker_find_watched(struct tracker *tracker, const struct wire_task *task)
+{
+	struct process *process = process_table_get(tracker->table, task);
+
+	if (!process)
+		outbox_lose(tracker->outbox, LOSS_NO_MEMORY, 1);
+	return process && !is_own_thread(tracker, process, task) ? process : NULL;
 }
 
 bool tracker_is_hurried(const struct tracker *tracker)
@@ -175,7 +200,14 @@ static void walk_stack(struct tracker *tracker, struct process *process,
 		capture_learn_stack_top(tracker->capture, snapshot, walk->last_sp);
 }
 
-static void send_stack(struct tracker *tracker, struct process *process,
+static enum message_kind message_for(enum wire_kind kind)
+{
+	if (kind == WIRE_WAIT_STACK)
+		return MESSAGE_WAIT_STACK;
+	return kind == WIRE_SAMPLE ? MESSAGE_SAMPLE : MESSAGE_LAUNCH;
+}
+
+static bool send_stack(struct tracker *tracker, struct process *process,
 		       const struct wire_task *task, const struct wire_snapshot *snapshot)
 {
 	const struct unwind_result *walk = &tracker->walk;
@@ -188,10 +220,10 @@ static void send_stack(struct tracker *tracker, struct process *process,
 		depth = snapshot->kernel_address != 0;
 	outbox_see_frames(tracker->outbox, process, walk->frames, walk->count);
 	message = outbox_add_about(
-		tracker->outbox, is_sample ? MESSAGE_SAMPLE : MESSAGE_LAUNCH, process, task,
+		tracker->outbox, message_for(snapshot->header.kind), process, task,
 		sizeof(*message) + (depth + walk->count) * sizeof(struct unwind_frame));
 	if (!message)
-		return;
+		return false;
 	tracker->counts.samples += is_sample;
 	message->cpu = snapshot->header.cpu;
 	message->correlation = snapshot->correlation;
@@ -201,6 +233,7 @@ static void send_stack(struct tracker *tracker, struct process *process,
 	for (uint32_t i = 0; i < depth; i++)
 		message->frames[i].address = kernel[i];
 	memcpy(message->frames + depth, walk->frames, walk->count * sizeof(struct unwind_frame));
+	return true;
 }
 
 /* exec renames a task before its old image ends. Kernel threads have no command. */
@@ -223,8 +256,7 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 		outbox_lose(tracker->outbox, LOSS_NO_MEMORY, 1);
 		return;
 	}
-	if (!tracker->samples_self && tracker->gpu &&
-	    gpu_watch_is_shim_thread(tracker->gpu, process, &snapshot->header.task))
+	if (is_own_thread(tracker, process, &snapshot->header.task))
 		return;
 	between_programs = process->in_exec || (snapshot->flags & WIRE_NO_USER);
 	/* The old registers go with the new address space, and the work is the old program's call.
@@ -241,7 +273,10 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 	}
 	if (between_programs)
 		restore_name(&task, process);
-	send_stack(tracker, process, &task, snapshot);
+	if (!send_stack(tracker, process, &task, snapshot))
+		process = NULL;
+	if (snapshot->header.kind == WIRE_WAIT_STACK)
+		wait_watch_see_stack(tracker->waits, process, &task, snapshot->thread_key);
 }
 
 static void handle_batch(struct tracker *tracker, const struct wire_batch *batch)
@@ -288,6 +323,13 @@ static void handle_record(struct tracker *tracker, const struct wire_header *hea
 		break;
 	case WIRE_LAUNCH:
 		handle_snapshot(tracker, record);
+		break;
+	case WIRE_WAIT:
+		wait_watch_add(tracker->waits, record);
+		break;
+	case WIRE_WAIT_STACK:
+		if (wait_watch_wants(tracker->waits, record))
+			handle_snapshot(tracker, record);
 		break;
 	case WIRE_BATCH:
 		handle_batch(tracker, record);
@@ -392,6 +434,7 @@ void tracker_collect_losses(struct tracker *tracker)
 		outbox_lose(tracker->outbox, counter_causes[i], count - tracker->collected[i]);
 		tracker->collected[i] = count;
 	}
+	wait_watch_collect_losses(tracker->waits);
 	outbox_lose(tracker->outbox, LOSS_NO_MEMORY, context->failed_allocations);
 	context->failed_allocations = 0;
 	if (context->open_failure && !tracker->told_failure) {

@@ -4,6 +4,7 @@
 #include "capture/census.h"
 #include "process/table.h"
 #include "record/gpu_watch.h"
+#include "record/wait_watch.h"
 
 struct tracker;
 
@@ -20,6 +21,12 @@ void tracker_free(struct tracker *tracker);
 
 struct process_table *tracker_table(const struct tracker *tracker);
 const struct tracker_counts *tracker_counts(const struct tracker *tracker);
+
+/* NULL unless waits are recorded. */
+struct wait_watch *tracker_waits(const struct tracker *tracker);
+
+/* The task's process, or NULL if the task is a thread of the profiler's own. */
+struct process *tracker_find_watched(struct tracker *tracker, const struct wire_task *task);
 
 /* Handles everything up to `time_ns`. False if it should be tried again shortly. */
 bool tracker_drain(struct tracker *tracker, uint64_t time_ns);
