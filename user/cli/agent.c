@@ -1,6 +1,7 @@
 /* `stackfuse agent`: always-on profiling. */
 #include "agent/agent.h"
 
+#include "agent/fleet.h"
 #include "agent/history.h"
 #include "capture/requirements.h"
 #include "cli/agent_options.h"
@@ -11,6 +12,12 @@
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+
+/* What the agent's processes tell each other. */
+struct shared_status {
+	struct agent_status agent;
+	struct worker_status worker;
+};
 
 static void say(void *context, const char *message)
 {
@@ -36,14 +43,21 @@ static int catch_signals(void)
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-static int run_job(struct agent_options *options, struct agent_job *job, struct error *error)
+static int run_job(struct agent_options *options, struct agent_job *job,
+		   struct worker_status *worker, struct error *error)
 {
+	const struct fleet_job network = {
+		&options->fleet, job->folder, job->status, worker, { say, NULL }
+	};
+	struct fleet fleet;
 	struct collector_texts texts;
 	int result = collector_describe(&options->record, &texts, &job->recorder, error);
 
 	job->recorder.voice = (struct voice){ say, NULL };
-	if (!result)
+	if (!result && !(result = fleet_start(&network, &fleet, error))) {
 		result = agent_record(job, error);
+		fleet_stop(&fleet);
+	}
 	collector_texts_clear(&texts);
 	return result;
 }
@@ -52,7 +66,7 @@ static int run(struct agent_options *options, struct error *error)
 {
 	AUTO_CLOSE int stop_fd = catch_signals();
 	AUTO_CLOSE int folder = -1;
-	struct agent_status *status;
+	struct shared_status *status;
 	int result;
 
 	if (stop_fd < 0)
@@ -74,8 +88,8 @@ static int run(struct agent_options *options, struct error *error)
 					      .retain_ns = options->retain_ns,
 					      .most_bytes = options->most_bytes,
 					      .stop_fd = stop_fd,
-					      .status = status },
-			 error);
+					      .status = &status->agent },
+			 &status->worker, error);
 	munmap(status, sizeof(*status));
 	return result;
 }

@@ -57,6 +57,7 @@ static void print_help(void)
 	     "  --buffer-size MB        room for samples between the kernel and the agent\n"
 	     "  --self                  let the agent's own threads be sampled\n"
 	     "  -v, --verbose           show the messages of libbpf and the verifier\n");
+	fleet_options_print_help();
 	puts("Examples:\n"
 	     "  stackfuse agent --retain 30d --max-size 5G\n"
 	     "  stackfuse report " DEFAULT_FOLDER " --from 03:10 --to 03:15 --container web\n\n"
@@ -107,6 +108,8 @@ static int parse_option(struct agent_options *options, int option, char *value, 
 						  "a size of 4M or more, such as 500M or 2G");
 		return 0;
 	default:
+		if (fleet_options_has(option))
+			return fleet_options_apply(&options->fleet, option, value, error);
 		return record_options_apply(&options->record, option, value, error);
 	}
 }
@@ -114,6 +117,7 @@ static int parse_option(struct agent_options *options, int option, char *value, 
 static void list_options(struct option *all)
 {
 	all = mempcpy(all, own_options, sizeof(own_options));
+	all = mempcpy(all, fleet_long_options, sizeof(fleet_long_options));
 	for (size_t i = 0; i < ARRAY_SIZE(shared_options); i++) {
 		const struct option *option = record_options_find(shared_options[i]);
 
@@ -124,7 +128,8 @@ static void list_options(struct option *all)
 
 int agent_options_parse(int argc, char **argv, struct agent_options *options)
 {
-	struct option all[ARRAY_SIZE(own_options) + ARRAY_SIZE(shared_options) + 1] = { 0 };
+	struct option all[ARRAY_SIZE(own_options) + FLEET_OPTION_COUNT +
+			  ARRAY_SIZE(shared_options) + 1] = { 0 };
 	const char *conflict;
 	struct error error;
 	int option;
@@ -133,7 +138,8 @@ int agent_options_parse(int argc, char **argv, struct agent_options *options)
 					   .folder = DEFAULT_FOLDER,
 					   .rotate_ns = HOUR_NS,
 					   .retain_ns = 7 * DAY_NS,
-					   .most_bytes = UINT64_C(1) << 30 };
+					   .most_bytes = UINT64_C(1) << 30,
+					   .fleet = fleet_options_default() };
 	list_options(all);
 	while ((option = getopt_long(argc, argv, "+:ap:F:d:gvh", all, NULL)) != -1) {
 		if (option == 'h') {
@@ -152,6 +158,8 @@ int agent_options_parse(int argc, char **argv, struct agent_options *options)
 				       argv[optind]);
 	options->record.target.all |= record_targets_command(&options->record);
 	conflict = record_options_conflict(&options->record);
+	if (!conflict && fleet_options_check(&options->fleet, &error) < 0)
+		conflict = error.message;
 	return conflict ? cli_usage_error("agent", "%s", conflict) : -1;
 }
 

@@ -3,10 +3,12 @@ pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 find_program(PROTOC_C protoc-c REQUIRED)
 
-add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h
-	COMMAND ${PROTOC_C} -I${CMAKE_CURRENT_SOURCE_DIR} --c_out=. pprof.proto
-	DEPENDS pprof.proto)
-add_library(messages STATIC pprof.pb-c.c)
+foreach(name otlp pprof pyroscope)
+	add_custom_command(OUTPUT ${name}.pb-c.c ${name}.pb-c.h
+		COMMAND ${PROTOC_C} -I${CMAKE_CURRENT_SOURCE_DIR} --c_out=. ${name}.proto
+		DEPENDS ${name}.proto)
+endforeach()
+add_library(messages STATIC otlp.pb-c.c pprof.pb-c.c pyroscope.pb-c.c)
 target_include_directories(messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(messages PUBLIC PkgConfig::PROTOBUF_C)
 
