@@ -45,7 +45,8 @@ endfunction()
 
 # A folder includes only folders that come before it here.
 foreach(folder bpf user/base user/binary user/process user/capture user/unwind user/profile
-		user/gpu user/viewer user/formats user/record user/agent user/cli user/shim)
+		user/gpu user/viewer user/formats user/record user/agent user/live user/cli
+		user/shim)
 	add_subdirectory(${folder})
 endforeach()
 

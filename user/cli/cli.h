@@ -16,6 +16,8 @@ int cli_record(int argc, char **argv);
 int cli_report(int argc, char **argv);
 int cli_diff(int argc, char **argv);
 int cli_agent(int argc, char **argv);
+int cli_dump(int argc, char **argv);
+int cli_top(int argc, char **argv);
 int cli_doctor(int argc, char **argv);
 int cli_env(int argc, char **argv);
 

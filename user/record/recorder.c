@@ -82,7 +82,10 @@ static int connect_stages(struct recorder *recorder, const struct recorder_optio
 		return error_no_memory(error);
 	recorder->tracker =
 		tracker_new(recorder->capture, &recorder->outbox, recorder->gpu, &options->capture);
-	return recorder->tracker ? 0 : error_no_memory(error);
+	if (!recorder->tracker)
+		return error_no_memory(error);
+	tracker_set_sieve(recorder->tracker, options->sieve);
+	return 0;
 }
 
 static int add_process(struct recorder *recorder, uint32_t pid, enum wire_scope scope)

@@ -19,6 +19,7 @@ struct recorder_options {
 	uint64_t delay_ns;
 	uint64_t duration_ns; /* 0 for no limit */
 	bool no_dwarf;
+	struct tracker_sieve sieve; /* zeroed, it keeps every sample */
 
 	const struct series_options *series; /* in place of `path`, or NULL */
 	const char *path;

@@ -1,0 +1,2 @@
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
+stackfuse_layer(live formats record PkgConfig::NCURSES)
