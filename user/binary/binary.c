@@ -70,8 +70,12 @@ struct binary *binary_new(int fd, const char *path)
 	}
 	if (fd < 0 || fstat(fd, &binary->status) < 0)
 		return binary;
+	if (suspect_is_open_set_aside(&binary->status, path)) {
+		close(take_fd(&binary->fd));
+		return binary;
+	}
 
-	guard_enter();
+	binary_enter_guard(binary);
 	binary->elf = binary_open_elf(binary);
 	if (binary->elf && !read_layout(binary)) {
 		elf_end(binary->elf);
@@ -86,11 +90,13 @@ void binary_free(struct binary *binary)
 {
 	if (!binary)
 		return;
+	binary_enter_suspect(binary);
 	if (binary->cfi)
 		dwarf_cfi_end(binary->cfi);
 	debug_frame_close(&binary->debug_frame);
 	elf_end(binary->elf);
 	cleanup_close(&binary->fd);
+	suspect_leave();
 	hash_map_clear(&binary->sites);
 	hash_map_clear(&binary->reaches);
 	arena_clear(&binary->arena);
@@ -113,14 +119,12 @@ Elf *binary_open_elf(struct binary *binary)
 	return NULL;
 }
 
-bool binary_is_intact(struct binary *binary)
+static bool check_intact(struct binary *binary)
 {
 	const struct stat *then = &binary->status;
 	struct stat now;
 	bool touched;
 
-	if (binary->fd < 0)
-		return false;
 	if (fstat(binary->fd, &now) < 0)
 		return !binary->changed;
 	/* Not the ctime, which unlinking and renaming change too. */
@@ -131,8 +135,34 @@ bool binary_is_intact(struct binary *binary)
 	return !binary->changed;
 }
 
+bool binary_is_intact(struct binary *binary)
+{
+	bool intact;
+
+	if (binary->fd < 0)
+		return false;
+	binary_enter_suspect(binary);
+	intact = check_intact(binary);
+	suspect_leave();
+	return intact;
+}
+
+void binary_enter_suspect(const struct binary *binary)
+{
+	if (binary->packed_in)
+		binary = binary->packed_in;
+	suspect_enter_open(&binary->status, binary->path ? binary->path : "");
+}
+
+void binary_enter_guard(const struct binary *binary)
+{
+	binary_enter_suspect(binary);
+	guard_enter();
+}
+
 bool binary_leave_guard(struct binary *binary)
 {
+	suspect_leave();
 	if (!guard_leave())
 		binary->changed = true;
 	return !binary->changed;
@@ -170,7 +200,7 @@ bool binary_read(struct binary *binary, uint64_t offset, void *bytes, size_t siz
 
 	if (!binary->bytes || offset > file_size || size > file_size - offset)
 		return false;
-	guard_enter();
+	binary_enter_guard(binary);
 	memcpy(bytes, binary->bytes + offset, size);
 	return binary_leave_guard(binary);
 }

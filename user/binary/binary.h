@@ -9,6 +9,7 @@
 #include "base/hash_map.h"
 #include "binary/convention.h"
 #include "binary/debug_frame.h"
+#include "binary/suspect.h"
 
 #include <elfutils/libdw.h>
 #include <gelf.h>
@@ -29,6 +30,7 @@ struct binary {
 	uint64_t entry;
 	uint64_t head_hash; /* of its first page if that holds a build ID, or else 0 */
 	ARRAY(struct binary_segment) segments;
+	const struct binary *packed_in; /* the file that it was unpacked from, or NULL */
 
 	/* Its bytes are no longer those that were mapped, so nothing more is read from it. */
 	atomic_bool changed;
@@ -60,7 +62,11 @@ Elf *binary_open_elf(struct binary *binary);
 /* False, for good, once the file has been rewritten in place. Costs a system call. */
 bool binary_is_intact(struct binary *binary);
 
-/* Ends a guard (see guard.h) around reads of this file. False if they met a truncation. */
+/* Until suspect_leave, a crash or a hang of this thread is blamed on the file. */
+void binary_enter_suspect(const struct binary *binary);
+
+/* The same, with a guard (see guard.h). Leaving is false if the reads met a truncation. */
+void binary_enter_guard(const struct binary *binary);
 bool binary_leave_guard(struct binary *binary);
 
 /* Each segment has its own distance between the two, and segments may share a page of the file. */

@@ -27,11 +27,12 @@ static struct identity identify(const struct stat *status)
 				  status->st_ctim.tv_sec, status->st_ctim.tv_nsec };
 }
 
-static uint64_t key_of(const struct binary_cache *cache, const struct stat *status)
+/* A file's earlier contents are never sought again, so its latest take their place. */
+static uint64_t key_of(const struct binary_cache *cache, uint64_t device, uint64_t inode)
 {
-	struct identity identity = identify(status);
+	const uint64_t words[] = { device, inode };
 
-	return hash_bytes(&identity, sizeof(identity), (uintptr_t)cache);
+	return hash_bytes(words, sizeof(words), (uintptr_t)cache);
 }
 
 struct binary_cache *binary_cache_new(void (*retire)(void *context, struct binary *binary),
@@ -73,9 +74,14 @@ void binary_cache_free(struct binary_cache *cache)
 	free(cache);
 }
 
+struct binary *binary_cache_peek(const struct binary_cache *cache, uint64_t device, uint64_t inode)
+{
+	return hash_map_get_pointer(&cache->by_key, key_of(cache, device, inode));
+}
+
 struct binary *binary_cache_find(struct binary_cache *cache, const struct stat *status)
 {
-	struct binary *binary = hash_map_get_pointer(&cache->by_key, key_of(cache, status));
+	struct binary *binary = binary_cache_peek(cache, status->st_dev, status->st_ino);
 	struct identity wanted = identify(status), found;
 
 	if (!binary || binary->changed)
@@ -100,7 +106,7 @@ struct binary *binary_cache_add(struct binary_cache *cache, int fd, const char *
 	if (!binary)
 		return NULL;
 	binary->users = 1;
-	binary->key = key_of(cache, &binary->status);
+	binary->key = key_of(cache, binary->status.st_dev, binary->status.st_ino);
 	/* If this fails, the file is only not shared. */
 	if (fd >= 0)
 		hash_map_put_pointer(&cache->by_key, binary->key, binary);

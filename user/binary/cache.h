@@ -14,6 +14,9 @@ struct binary_cache *binary_cache_new(void (*retire)(void *context, struct binar
 				      void *context);
 void binary_cache_free(struct binary_cache *cache);
 
+/* What was last added under these numbers, or NULL. It may be out of date, and gains no user. */
+struct binary *binary_cache_peek(const struct binary_cache *cache, uint64_t device, uint64_t inode);
+
 /* Each returns a binary that has one more user, or NULL. */
 struct binary *binary_cache_find(struct binary_cache *cache, const struct stat *status);
 /* Takes `fd`, which is -1 for a file of which only the path is known. */

@@ -2,7 +2,6 @@
 
 #include "base/common.h"
 #include "binary/binary.h"
-#include "binary/guard.h"
 
 static bool defines_engine(Elf *elf)
 {
@@ -37,7 +36,7 @@ enum convention convention_of(struct binary *binary)
 		return binary->convention;
 	binary->convention = CONVENTION_NONE;
 	if (binary->elf && binary_is_intact(binary)) {
-		guard_enter();
+		binary_enter_guard(binary);
 		binary->convention = find_convention(binary->elf);
 		binary_leave_guard(binary);
 	}

@@ -83,7 +83,7 @@ static bool open_dwarf(struct debug_info *info, struct dwarf_file *file, struct 
 {
 	int result;
 
-	guard_enter();
+	binary_enter_guard(binary);
 	result = dwarf_file_open(file, binary, room_left(info));
 	binary_leave_guard(binary);
 	*info->inflated += file->inflated;
@@ -95,7 +95,7 @@ static void index_dwarf(struct debug_info *info, struct binary *binary)
 {
 	if (!open_dwarf(info, &info->dwarf, binary))
 		return;
-	guard_enter();
+	binary_enter_guard(binary);
 	info->index = dwarf_index_new(info->dwarf.dwarf, info->dwarf.line_tables);
 	if (!binary_leave_guard(binary) || !info->index)
 		drop_dwarf(info);
@@ -109,7 +109,7 @@ static void read_link(struct debug_info *info)
 	size_t length, end;
 	Elf *elf;
 
-	guard_enter();
+	binary_enter_guard(info->binary);
 	elf = binary_open_elf(info->binary);
 	data = elf_rawdata(elf_find_section(elf, ".gnu_debuglink", &header), NULL);
 	length = data && data->d_buf ? strnlen(data->d_buf, MIN(data->d_size, NAME_MAX + 1)) : 0;
@@ -142,7 +142,7 @@ static bool belongs(const struct debug_info *info, struct binary *file)
 		return strcmp(info->binary->build_id, file->build_id) == 0;
 	if (is_mostly_holes(&file->status))
 		return false;
-	guard_enter();
+	binary_enter_guard(file);
 	checksum = crc32_z(0, file->bytes, file->status.st_size);
 	return binary_leave_guard(file) && checksum == info->link_checksum;
 }
@@ -269,12 +269,14 @@ void debug_info_prepare(struct debug_info *info, uint64_t address)
 
 	if (!needs_dwarf(info, address))
 		return;
+	binary_enter_suspect(info->dwarf.binary);
 	guard_enter();
 	intact = dwarf_is_intact(info);
 	if (intact && !dwarf_index_prepare(info->index, address, room_left(info), &taken))
 		info->too_large = true;
 	info->dwarf.inflated += taken;
 	*info->inflated += taken;
+	suspect_leave();
 	if (!guard_leave() || !intact)
 		drop_dwarf(info);
 }
@@ -283,9 +285,11 @@ static void find_in_dwarf(struct debug_info *info, uint64_t address, struct sour
 {
 	bool intact = dwarf_is_intact(info);
 
+	binary_enter_suspect(info->dwarf.binary);
 	guard_enter();
 	if (intact)
 		dwarf_index_find(info->index, address, source);
+	suspect_leave();
 	if (!guard_leave() || !intact) {
 		source_clear(source);
 		drop_dwarf(info);

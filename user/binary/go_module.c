@@ -6,7 +6,6 @@
 #include "binary/go_module.h"
 
 #include "base/common.h"
-#include "binary/guard.h"
 
 /* Indexes of the words of `moduledata`. */
 enum {
@@ -139,7 +138,7 @@ bool go_module_find(struct binary *binary, struct go_module *module)
 	bool found;
 	Elf *elf;
 
-	guard_enter();
+	binary_enter_guard(binary);
 	elf = binary_open_elf(binary);
 	found = elf && search_file(binary, elf, module);
 	elf_end(elf);

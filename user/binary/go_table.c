@@ -2,7 +2,6 @@
 
 #include "base/common.h"
 #include "binary/go_module.h"
-#include "binary/guard.h"
 
 enum {
 	/* Indexes among a function's tables of values by address, and among its other data. */
@@ -254,7 +253,7 @@ bool go_table_find(const struct go_table *table, uint64_t address, struct source
 
 	if (!go_table_covers(table, address) || !binary_is_intact(table->binary))
 		return false;
-	guard_enter();
+	binary_enter_guard(table->binary);
 	found = find(table, address, source);
 	if (binary_leave_guard(table->binary) && found)
 		return true;

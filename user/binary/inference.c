@@ -1,7 +1,6 @@
 #include "binary/inference.h"
 
 #include "base/common.h"
-#include "binary/guard.h"
 #include "binary/instruction.h"
 
 enum {
@@ -367,7 +366,7 @@ struct inference inference_make(struct binary *binary, uint64_t offset, bool aft
 		return (struct inference){ .kind = INFERENCE_NONE };
 	if (inference_ends_signal(binary, offset))
 		return (struct inference){ .kind = INFERENCE_SIGNAL };
-	guard_enter();
+	binary_enter_guard(binary);
 	seek_return(&search, offset, after_call);
 	if (!binary_leave_guard(binary))
 		search.result = (struct inference){ .kind = INFERENCE_NONE };
@@ -385,7 +384,7 @@ struct reach inference_reach(struct binary *binary, uint64_t entry, uint64_t goa
 		return (struct reach){ (uint32_t)known, known >> 32 };
 	if (!start_search(&search, binary, entry))
 		return (struct reach){ .kind = REACH_NEVER };
-	guard_enter();
+	binary_enter_guard(binary);
 	reach = seek_goal(&search, entry, goal);
 	binary_leave_guard(binary);
 	end_search(&search);

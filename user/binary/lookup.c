@@ -1,7 +1,6 @@
 #include "binary/lookup.h"
 
 #include "base/common.h"
-#include "binary/guard.h"
 
 enum {
 	MOST_SEARCHED = 200000,
@@ -134,7 +133,7 @@ bool lookup_symbol(struct binary *binary, const char *name, struct lookup_symbol
 
 	if (!is_readable(binary))
 		return false;
-	guard_enter();
+	binary_enter_guard(binary);
 	found = search(binary->elf, name, &entry);
 	if (!binary_leave_guard(binary) || !found)
 		return false;
@@ -148,7 +147,7 @@ struct lookup_links lookup_links(struct binary *binary, const char *library_pref
 
 	if (!is_readable(binary))
 		return (struct lookup_links){ 0 };
-	guard_enter();
+	binary_enter_guard(binary);
 	links = read_links(binary->elf, library_prefix);
 	return binary_leave_guard(binary) ? links : (struct lookup_links){ 0 };
 }

@@ -1,7 +1,6 @@
 #include "binary/mini_debug.h"
 
 #include "base/common.h"
-#include "binary/guard.h"
 
 #include <lzma.h>
 #include <sys/mman.h>
@@ -33,15 +32,21 @@ struct binary *mini_debug_open(struct binary *binary)
 	AUTO_CLOSE int fd = -1;
 	const Elf_Data *packed;
 	GElf_Shdr header;
+	struct binary *unpacked = NULL;
 	bool whole;
 	Elf *elf;
 
-	guard_enter();
+	binary_enter_guard(binary);
 	elf = binary_open_elf(binary);
 	packed = elf_rawdata(elf_find_section(elf, ".gnu_debugdata", &header), NULL);
 	if (packed && packed->d_buf)
 		fd = memfd_create("gnu_debugdata", MFD_CLOEXEC);
 	whole = fd >= 0 && inflate_to(packed, fd);
 	elf_end(elf);
-	return binary_leave_guard(binary) && whole ? binary_new(take_fd(&fd), binary->path) : NULL;
+	if (whole && (unpacked = binary_new(take_fd(&fd), binary->path)))
+		unpacked->packed_in = binary;
+	if (binary_leave_guard(binary))
+		return unpacked;
+	binary_free(unpacked);
+	return NULL;
 }

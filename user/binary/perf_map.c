@@ -5,7 +5,10 @@
 #include "base/common.h"
 #include "base/hash_map.h"
 
+#include "binary/suspect.h"
 #include <ctype.h>
+
+#define PATH_FORMAT "/tmp/perf-%u.map"
 
 enum {
 	/* Entries are filed by size, in buckets no smaller than they are. So only the bucket of an
@@ -135,7 +138,7 @@ static size_t add_lines(struct perf_map *map, char *block, size_t size, uint64_t
 	return used;
 }
 
-uint64_t perf_map_read(struct perf_map *map, int fd, const struct perf_map_growth *growth)
+static uint64_t read_growth(struct perf_map *map, int fd, const struct perf_map_growth *growth)
 {
 	AUTO_FREE char *block = malloc(BLOCK);
 	uint64_t first;
@@ -170,6 +173,32 @@ uint64_t perf_map_read(struct perf_map *map, int fd, const struct perf_map_growt
 	map->held += map->offset - first;
 	map->tail = perf_map_hash(fd, map->offset);
 	return map->offset - first;
+}
+
+void perf_map_enter_suspect(uint32_t pid, uint32_t inner_pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), PATH_FORMAT, inner_pid);
+	suspect_enter(0, pid, 0, path);
+}
+
+bool perf_map_is_set_aside(uint32_t pid, uint32_t inner_pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), PATH_FORMAT, inner_pid);
+	return suspect_is_set_aside(0, pid, 0, path);
+}
+
+uint64_t perf_map_read(struct perf_map *map, int fd, const struct perf_map_growth *growth)
+{
+	uint64_t size;
+
+	perf_map_enter_suspect(growth->pid, growth->inner_pid);
+	size = read_growth(map, fd, growth);
+	suspect_leave();
+	return size;
 }
 
 struct perf_map_entry *perf_map_find(struct perf_map *map, uint64_t address, uint64_t time_ns)

@@ -28,10 +28,15 @@ struct perf_map_growth {
 	uint64_t size, since_ns, until_ns;
 	/* What an earlier process left at its start, unless that has been overwritten. */
 	uint64_t stale_size, stale_hash;
+	uint32_t pid, inner_pid; /* of its process */
 };
 
 struct perf_map *perf_map_new(void);
 void perf_map_free(struct perf_map *map);
+
+/* As in suspect.h. A map keeps changing, so it is known by its process. */
+void perf_map_enter_suspect(uint32_t pid, uint32_t inner_pid);
+bool perf_map_is_set_aside(uint32_t pid, uint32_t inner_pid);
 
 /* Stands for the first `end` bytes, by the last few of them. */
 uint64_t perf_map_hash(int fd, uint64_t end);

@@ -1,7 +1,6 @@
 #include "binary/probes.h"
 
 #include "base/common.h"
-#include "binary/guard.h"
 #include "binary/x86_64.h"
 
 enum {
@@ -55,7 +54,7 @@ int probes_find(struct binary *binary, const char *provider, const char *name,
 
 	if (!binary->elf)
 		return -ENOENT;
-	guard_enter();
+	binary_enter_guard(binary);
 	count = find_notes(binary->elf, provider, name, &head);
 	if (!binary_leave_guard(binary) || !count)
 		return -ENOENT;

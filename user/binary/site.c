@@ -2,7 +2,6 @@
 #include "binary/site.h"
 
 #include "base/common.h"
-#include "binary/guard.h"
 
 #include <dwarf.h>
 
@@ -142,7 +141,7 @@ struct site *site_add(struct binary *binary, uint64_t offset)
 	*site = (struct site){ .binary = binary, .offset = offset };
 	if (binary->elf && binary_code_address(binary, offset, &address) &&
 	    binary_is_intact(binary)) {
-		guard_enter();
+		binary_enter_guard(binary);
 		site->rule = find_rule(binary, address);
 		if (!binary_leave_guard(binary))
 			site->rule = (struct rule){ .kind = RULE_NONE };

@@ -3,7 +3,6 @@
 #include "base/common.h"
 #include "binary/demangle.h"
 #include "binary/functions.h"
-#include "binary/guard.h"
 #include "binary/plt.h"
 
 enum {
@@ -78,7 +77,7 @@ struct symbols *symbols_new(struct binary *binary)
 	if (!symbols)
 		return NULL;
 	symbols->binary = binary;
-	guard_enter();
+	binary_enter_guard(binary);
 	symbols->elf = binary_open_elf(binary);
 	if (symbols->elf) {
 		read_table(symbols, symbols->elf, SHT_SYMTAB);
@@ -221,7 +220,7 @@ char *symbols_find_address(struct symbols *symbols, uint64_t address)
 
 	if (!symbols->elf || !binary_is_intact(symbols->binary))
 		return NULL;
-	guard_enter();
+	binary_enter_guard(symbols->binary);
 	name = plt_find(&symbols->plt, symbols->elf, address, &target)
 		       ? name_stub(symbols, &target)
 		       : find_in_tables(symbols, address);
@@ -242,7 +241,7 @@ char *symbols_find(struct symbols *symbols, uint64_t offset, uint64_t *start)
 	name = symbols_find_address(symbols, *start);
 	if (name || !symbols->elf || symbols->binary->changed)
 		return name;
-	guard_enter();
+	binary_enter_guard(symbols->binary);
 	function = find_function(symbols, *start);
 	if (binary_leave_guard(symbols->binary) && function)
 		*start = function->start;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/common.h"
+#include "process/privileged.h"
 
 #include <limits.h>
 #include <sys/ioctl.h>
@@ -46,21 +47,12 @@ union record {
 	char bytes[LONGEST_RECORD];
 };
 
-static int open_event(struct perf_event_attr *attributes, int number)
-{
-	int fd;
+struct event_request {
+	uint32_t cpu;
+	uint32_t rate_hz; /* of the timer; 0 for the side band */
+};
 
-	attributes->size = sizeof(*attributes);
-	attributes->type = PERF_TYPE_SOFTWARE;
-	attributes->sample_type = PERF_SAMPLE_TIME;
-	attributes->sample_id_all = 1;
-	attributes->use_clockid = 1;
-	attributes->clockid = CLOCK_MONOTONIC;
-	fd = (int)syscall(SYS_perf_event_open, attributes, -1, number, -1, PERF_FLAG_FD_CLOEXEC);
-	return fd < 0 ? -errno : fd;
-}
-
-static int open_side_band(struct cpu *cpu, int number, size_t pages)
+static int open_requested(const struct event_request *request, struct privileged_io *io)
 {
 	/* Each record wakes us, so that a file is opened before it can be deleted. */
 	struct perf_event_attr attributes = { .config = PERF_COUNT_SW_DUMMY,
@@ -72,7 +64,32 @@ static int open_side_band(struct cpu *cpu, int number, size_t pages)
 					      .ksymbol = 1,
 					      .watermark = 1,
 					      .wakeup_watermark = 1 };
-	int fd = open_event(&attributes, number);
+
+	if (request->rate_hz)
+		attributes =
+			(struct perf_event_attr){ .config = PERF_COUNT_SW_CPU_CLOCK,
+						  .sample_period = NS_PER_SECOND / request->rate_hz,
+						  .disabled = 1,
+						  .exclude_idle = 1 };
+	attributes.size = sizeof(attributes);
+	attributes.type = PERF_TYPE_SOFTWARE;
+	attributes.sample_type = PERF_SAMPLE_TIME;
+	attributes.sample_id_all = 1;
+	attributes.use_clockid = 1;
+	attributes.clockid = CLOCK_MONOTONIC;
+	return privileged_hand_back(io, (int)syscall(SYS_perf_event_open, &attributes, -1,
+						     request->cpu, -1, PERF_FLAG_FD_CLOEXEC));
+}
+PRIVILEGED_OPERATION(event_operation, open_requested, struct event_request);
+
+static int open_event(int number, uint32_t rate_hz)
+{
+	return privileged_open(&event_operation, &(struct event_request){ number, rate_hz }, -1);
+}
+
+static int open_side_band(struct cpu *cpu, int number, size_t pages)
+{
+	int fd = open_event(number, 0);
 
 	if (fd < 0)
 		return fd;
@@ -94,11 +111,7 @@ static int open_side_band(struct cpu *cpu, int number, size_t pages)
 
 static int open_timer(struct cpu *cpu, int number, uint32_t rate_hz, int program)
 {
-	struct perf_event_attr attributes = { .config = PERF_COUNT_SW_CPU_CLOCK,
-					      .sample_period = NS_PER_SECOND / rate_hz,
-					      .disabled = 1,
-					      .exclude_idle = 1 };
-	int fd = open_event(&attributes, number);
+	int fd = open_event(number, rate_hz);
 
 	if (fd < 0)
 		return fd;

@@ -1,15 +1,39 @@
 #include "capture/probe.h"
 
+#include "binary/x86_64.h"
 #include "bpf/probes.h"
+#include "process/privileged.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/perf_event.h>
 #include <programs.skel.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
+
+enum {
+	SEMAPHORE_SHIFT = 32 /* in an event's `config` */
+};
+
+enum probe_role {
+	ROLE_LAUNCH,
+	ROLE_SWITCH,
+	ROLE_BATCH
+};
+
+struct probe_request {
+	struct capture *capture;
+	struct probe_site site;
+	uint32_t tid, role;
+};
 
 struct probe {
 	struct probe_site site;
-	struct bpf_link *link;
+	int event;
 };
 
 struct attachment {
@@ -28,8 +52,10 @@ struct attachment {
 
 static int add_probe(struct attachment *attachment, struct binary *shim, const char *name)
 {
-	return probes_find(shim, PROBE_PROVIDER, name,
-			   &attachment->probes[attachment->count++].site);
+	struct probe *probe = &attachment->probes[attachment->count++];
+
+	probe->event = -1;
+	return probes_find(shim, PROBE_PROVIDER, name, &probe->site);
 }
 
 static int find_probes(struct attachment *attachment, struct binary *shim, unsigned stacks)
@@ -46,37 +72,77 @@ static int find_probes(struct attachment *attachment, struct binary *shim, unsig
 	return result ? result : add_probe(attachment, shim, PROBE_BATCH);
 }
 
-static const struct bpf_program *program_for(const struct attachment *attachment, size_t index,
-					     const struct programs *programs)
+/* A probe writes to its process's memory, so a broker sets one in nothing but a shim. */
+static bool may_probe(int fd, const char *link, const struct probe_site *site)
 {
-	if (index == 0)
-		return programs->progs.on_launch;
-	return index + 1 < attachment->count ? programs->progs.on_switch : programs->progs.on_batch;
+	char path[PATH_MAX] = "";
+	uint8_t code;
+
+	return !privileged_client() ||
+	       (readlink(link, path, sizeof(path) - 1) > 0 &&
+		strstr(path_name(path), "stackfuse") && strstr(path_name(path), ".so") &&
+		pread(fd, &code, 1, (off_t)site->offset) == 1 && instruction_is_probe_site(&code));
 }
+
+static int program_for(const struct probe_request *request)
+{
+	const struct programs *programs;
+	int result = capture_probe_programs(privileged_context(request->capture), &programs);
+
+	if (result < 0)
+		return result;
+	if (request->role == ROLE_LAUNCH)
+		return bpf_program__fd(programs->progs.on_launch);
+	return bpf_program__fd(request->role == ROLE_SWITCH ? programs->progs.on_switch
+							    : programs->progs.on_batch);
+}
+
+/* Not through libbpf, whose links cannot be handed to another process. */
+static int set_probe(const struct probe_request *request, struct privileged_io *io)
+{
+	AUTO_FREE char *type = procfs_read(AT_FDCWD, UPROBE_TYPE, 32, NULL);
+	AUTO_CLOSE int event = -1;
+	char link[32];
+	struct perf_event_attr attributes = { .size = sizeof(attributes),
+					      .config = request->site.semaphore_offset
+							<< SEMAPHORE_SHIFT,
+					      .uprobe_path = (uintptr_t)link,
+					      .probe_offset = request->site.offset };
+	int program = type ? program_for(request) : -EOPNOTSUPP;
+
+	if (program < 0)
+		return program;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", io->given);
+	if ((pid_t)request->tid <= 0 || request->site.semaphore_offset >> SEMAPHORE_SHIFT)
+		return -EINVAL;
+	if (!may_probe(io->given, link, &request->site))
+		return -ENOEXEC;
+	attributes.type = strtoul(type, NULL, 10);
+	event = (int)syscall(SYS_perf_event_open, &attributes, request->tid, -1, -1,
+			     PERF_FLAG_FD_CLOEXEC);
+	if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_BPF, program) < 0)
+		return -errno;
+	return privileged_hand_back(io, take_fd(&event));
+}
+PRIVILEGED_OPERATION(probe_operation, set_probe, struct probe_request);
 
 static int attach(struct attachment *attachment)
 {
 	uint32_t tid = attachment->pid;
 	/* The kernel knows the process by this thread's memory, which a dead leader has not. */
 	AUTO_CLOSE int folder = procfs_open(attachment->pid, &tid);
-	const struct programs *programs;
-	int result = capture_probe_programs(attachment->capture, &programs);
-	char path[32];
 
 	attachment->tid = tid;
-	if (result < 0)
-		return result;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", attachment->fd);
 	for (size_t i = 0; i < attachment->count; i++) {
 		struct probe *probe = &attachment->probes[i];
-		LIBBPF_OPTS(bpf_uprobe_opts, options,
-			    .ref_ctr_offset = probe->site.semaphore_offset);
+		struct probe_request request = { attachment->capture, probe->site, tid,
+						 ROLE_LAUNCH };
 
-		probe->link = bpf_program__attach_uprobe_opts(program_for(attachment, i, programs),
-							      (pid_t)tid, path, probe->site.offset,
-							      &options);
-		if (!probe->link)
-			return -errno;
+		if (i)
+			request.role = i + 1 < attachment->count ? ROLE_SWITCH : ROLE_BATCH;
+		probe->event = privileged_open(&probe_operation, &request, attachment->fd);
+		if (probe->event < 0)
+			return probe->event;
 	}
 	return 0;
 }
@@ -90,7 +156,7 @@ static void *hold(void *argument)
 	while (!attachment->result && sem_wait(&attachment->leave) < 0)
 		continue;
 	while (attachment->count)
-		bpf_link__destroy(attachment->probes[--attachment->count].link);
+		cleanup_close(&attachment->probes[--attachment->count].event);
 	attachment->done = true;
 	return NULL;
 }

@@ -24,7 +24,7 @@ static bool offer(const struct search *search, const char *format, ...)
 	va_start(arguments, format);
 	length = vsnprintf(path, sizeof(path), format, arguments);
 	va_end(arguments);
-	fd = length < PATH_MAX ? root_open_regular(root_find(search->root, path)) : -1;
+	fd = length < PATH_MAX ? root_open_elf(search->root, path) : -1;
 	return fd >= 0 && search->take(search->taker, fd, path);
 }
 

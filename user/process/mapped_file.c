@@ -3,9 +3,12 @@
 
 #include "base/clock.h"
 #include "base/common.h"
+#include "process/privileged.h"
+#include "process/root.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -22,6 +25,13 @@ struct search {
 	const struct file_location *location;
 	int process; /* its folder in /proc */
 	int failure;
+	int found; /* in a broker, whose `file` has no cache to put it in */
+};
+
+struct search_request {
+	struct file_location location;
+	uint64_t device, inode, generation, mapped_wall_ns;
+	char path[PATH_MAX];
 };
 
 struct mapped_file *mapped_file_new(struct binary_cache *cache, const struct mapping_notice *notice,
@@ -97,37 +107,54 @@ static bool fail(struct search *search)
 	return false;
 }
 
+static bool is_the_file(const struct search *search, int fd, const struct stat *status,
+			bool by_path)
+{
+	const struct mapped_file *file = search->file;
+	/* A file that is still mapped shows the process whatever has been written to it so far. */
+	uint64_t since_ns = MAX(file->mapped_wall_ns, by_path ? 0 : search->location->wall_ns);
+
+	return S_ISREG(status->st_mode) && same_inode(status->st_ino, file->inode) &&
+	       (!by_path || is_on_device(fd, status, file->device)) &&
+	       !(is_later(&status->st_ctim, since_ns) && is_later(&status->st_mtim, since_ns));
+}
+
+static bool keep_if_same_generation(struct mapped_file *file, struct binary *binary)
+{
+	if (binary && has_generation(binary->fd, file->generation))
+		file->binary = binary;
+	else
+		binary_cache_release(file->cache, binary);
+	return file->binary;
+}
+
 /* Takes an O_PATH descriptor, so that no device or FIFO is ever really opened. */
 static bool try_candidate(struct search *search, int candidate, bool by_path)
 {
 	struct mapped_file *file = search->file;
-	/* A file that is still mapped shows the process whatever has been written to it so far. */
-	uint64_t since_ns = MAX(file->mapped_wall_ns, by_path ? 0 : search->location->wall_ns);
 	AUTO_CLOSE int handle = candidate;
 	AUTO_CLOSE int fd = -1;
+	struct binary *known;
 	struct stat status;
 	char path[32];
 
 	if (handle < 0 || fstat(handle, &status) < 0)
 		return fail(search);
-	if (!S_ISREG(status.st_mode) || !same_inode(status.st_ino, file->inode) ||
-	    (by_path && !is_on_device(handle, &status, file->device)) ||
-	    (is_later(&status.st_ctim, since_ns) && is_later(&status.st_mtim, since_ns)))
+	if (!is_the_file(search, handle, &status, by_path))
 		return false;
-	file->binary = binary_cache_find(file->cache, &status);
-	if (!file->binary) {
-		/* O_NONBLOCK, or a lease on the file would make us wait. */
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
-		fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-		if (fd < 0)
-			return fail(search);
-		file->binary = binary_cache_add(file->cache, take_fd(&fd), file->path);
-	}
-	if (file->binary && !has_generation(file->binary->fd, file->generation)) {
-		binary_cache_release(file->cache, file->binary);
-		file->binary = NULL;
-	}
-	return file->binary;
+	if (file->cache && (known = binary_cache_find(file->cache, &status)))
+		return keep_if_same_generation(file, known);
+	/* O_NONBLOCK, or a lease on the file would make us wait. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return fail(search);
+	if (file->cache)
+		return keep_if_same_generation(
+			file, binary_cache_add(file->cache, take_fd(&fd), file->path));
+	if (has_generation(fd, file->generation))
+		search->found = take_fd(&fd);
+	return search->found >= 0;
 }
 
 static bool try_link(struct search *search, const char *name)
@@ -164,6 +191,11 @@ static bool try_path(struct search *search, int directory, const char *root_name
 			     true);
 }
 
+static bool is_found(const struct search *search)
+{
+	return search->file->binary || search->found >= 0;
+}
+
 static void search_through_process(struct search *search)
 {
 	/* map_files reaches even a deleted file, but wants the mapping's exact present bounds. */
@@ -173,23 +205,95 @@ static void search_through_process(struct search *search)
 	procfs_read_maps(search->process, try_listed_range, search);
 }
 
-int mapped_file_open(struct mapped_file *file, const struct file_location *location)
+static int search_everywhere(struct search *search)
 {
-	AUTO_CLOSE int process = procfs_open(location->pid, NULL);
-	struct search search = { file, location, process, -ENOENT };
+	AUTO_CLOSE int process = search->process = procfs_open(search->location->pid, NULL);
 	char parent_root[32];
 
 	if (process >= 0)
-		search_through_process(&search);
+		search_through_process(search);
 	else if (process != -ESRCH)
-		search.failure = process;
+		search->failure = process;
 	/* A process that has ended most likely had its parent's root, or ours. */
-	snprintf(parent_root, sizeof(parent_root), "/proc/%u/root", location->parent_pid);
-	if (file->binary || try_path(&search, AT_FDCWD, parent_root) ||
-	    try_path(&search, AT_FDCWD, "/"))
+	snprintf(parent_root, sizeof(parent_root), "/proc/%u/root", search->location->parent_pid);
+	if (is_found(search) || try_path(search, AT_FDCWD, parent_root) ||
+	    try_path(search, AT_FDCWD, "/"))
 		return 0;
-	file->binary = binary_cache_add(file->cache, -1, file->path);
-	return search.failure;
+	return search->failure;
+}
+
+static int search_for_client(const struct search_request *request, struct privileged_io *io)
+{
+	struct mapping_notice notice = { .device = request->device,
+					 .inode = request->inode,
+					 .generation = request->generation,
+					 .path = request->path };
+	AUTO_FREE struct mapped_file *file =
+		PRIVILEGED_IS_TEXT(request->path)
+			? mapped_file_new(NULL, &notice, request->mapped_wall_ns)
+			: NULL;
+	struct search search = { file, &request->location, -1, -ENOENT, -1 };
+	int result = file ? search_everywhere(&search) : -ENOMEM;
+
+	if (result < 0)
+		return result;
+	if (root_may_hand_over(search.found))
+		return privileged_hand_back(io, search.found);
+	close(search.found);
+	return -ENOENT;
+}
+PRIVILEGED_OPERATION(search_operation, search_for_client, struct search_request);
+
+/* While we hold a file open, no other can have its numbers. Most mappings are of such files. */
+static bool try_known(const struct search *search)
+{
+	struct mapped_file *file = search->file;
+	const struct binary *known = binary_cache_peek(file->cache, file->device, file->inode);
+	struct stat status;
+
+	return known && fstat(known->fd, &status) == 0 &&
+	       is_the_file(search, known->fd, &status, true) &&
+	       keep_if_same_generation(file, binary_cache_find(file->cache, &status));
+}
+
+static int ask_broker(const struct search *search, struct stat *status)
+{
+	const struct mapped_file *file = search->file;
+	struct search_request request = { *search->location, file->device,	   file->inode,
+					  file->generation,  file->mapped_wall_ns, "" };
+	AUTO_CLOSE int fd = -1;
+
+	snprintf(request.path, sizeof(request.path), "%s", file->path);
+	fd = privileged_open(&search_operation, &request, -1);
+	return fd >= 0 && fstat(fd, status) < 0 ? -errno : take_fd(&fd);
+}
+
+static int search_remotely(const struct search *search)
+{
+	struct mapped_file *file = search->file;
+	struct stat status;
+	int fd = -1;
+
+	if (suspect_is_set_aside(file->device, file->inode, 0, file->path))
+		return -ENOENT;
+	suspect_enter(file->device, file->inode, 0, file->path);
+	if (!try_known(search) && (fd = ask_broker(search, &status)) >= 0 &&
+	    (file->binary = binary_cache_find(file->cache, &status)))
+		close(fd);
+	suspect_leave();
+	if (!file->binary && fd >= 0)
+		file->binary = binary_cache_add(file->cache, fd, file->path);
+	return file->binary ? 0 : MIN(fd, 0);
+}
+
+int mapped_file_open(struct mapped_file *file, const struct file_location *location)
+{
+	struct search search = { file, location, -1, -ENOENT, -1 };
+	int result = privileged_is_remote() ? search_remotely(&search) : search_everywhere(&search);
+
+	if (!file->binary)
+		file->binary = binary_cache_add(file->cache, -1, file->path);
+	return result;
 }
 
 static int copy_vdso(void)

@@ -36,6 +36,7 @@ extern const struct privileged_operation *const
 /* Like credentials, these belong to the whole process. */
 static int door = -1;
 static pid_t client;
+static void *client_context;
 static pthread_key_t channel_key; /* a descriptor plus one */
 static atomic_uint channel_count;
 
@@ -139,7 +140,7 @@ static void close_channel(void *value)
 	close((int)(intptr_t)value - 1);
 }
 
-pid_t privileged_start_broker(void)
+pid_t privileged_start_broker(void *context)
 {
 	pid_t parent = getpid(), pid;
 	int ends[2], result = pthread_key_create(&channel_key, close_channel);
@@ -152,6 +153,7 @@ pid_t privileged_start_broker(void)
 	if (pid == 0) {
 		close(ends[0]);
 		client = parent;
+		client_context = context;
 		run_broker(ends[1]);
 	}
 	result = -errno;
@@ -233,4 +235,9 @@ bool privileged_is_remote(void)
 pid_t privileged_client(void)
 {
 	return client;
+}
+
+void *privileged_context(void *own)
+{
+	return client ? client_context : own;
 }

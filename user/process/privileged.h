@@ -60,8 +60,11 @@ bool privileged_is_remote(void);
 /* In a broker, the process that it serves. Elsewhere 0. */
 pid_t privileged_client(void);
 
+/* No pointer in a request can be trusted: in a broker this gives its `context`, else `own`. */
+void *privileged_context(void *own);
+
 /*
  * Forks the broker, which ends with this process, and returns its PID or a negative errno. There
  * must be no other thread yet. Operations see this process's memory as it is now.
  */
-pid_t privileged_start_broker(void);
+pid_t privileged_start_broker(void *context);

@@ -4,7 +4,6 @@
 #include "base/common.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 
 enum {
 	/* Twice what the kernel allows by default: beyond this, most are long gone. */
@@ -194,31 +193,38 @@ static void mark_unmapped(struct process *process)
 		mark_files(&process->space, false);
 }
 
-static bool is_still_listed(const struct process *process, const struct mapping *mapping)
+/* Checks the unswept files of some mappings from `*next` on. False if one is not listed. */
+static bool sweep_some(const struct process *process, uint64_t sweep, size_t *next)
 {
-	struct stat status;
-	char path[80];
+	struct procfs_range ranges[PROCFS_MOST_RANGES];
+	struct binary *binaries[PROCFS_MOST_RANGES];
+	size_t count = 0, listed;
 
-	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, process->pid,
-		 mapping->listed_start, mapping->listed_end);
-	return lstat(path, &status) == 0;
+	while (*next < process->space.mappings.count && count < PROCFS_MOST_RANGES) {
+		const struct mapping *mapping = &process->space.mappings.items[(*next)++];
+		const struct mapped_file *file = mapping->file;
+
+		if (!file || !file->inode || !file->binary || file->binary->sweep == sweep)
+			continue;
+		binaries[count] = file->binary;
+		ranges[count++] =
+			(struct procfs_range){ mapping->listed_start, mapping->listed_end };
+	}
+	listed = count ? procfs_count_mapped(process->pid, ranges, count) : 0;
+	for (size_t i = 0; i < MIN(listed, count); i++)
+		binaries[i]->sweep = sweep;
+	return listed == count;
 }
 
 void process_sweep(struct process *process, uint64_t sweep)
 {
 	address_space_drop_unmapped(&process->space);
-	for (size_t i = 0; i < process->space.mappings.count; i++) {
-		const struct mapping *mapping = &process->space.mappings.items[i];
-		struct mapped_file *file = mapping->file;
-
-		if (!file || !file->inode || !file->binary || file->binary->sweep == sweep)
-			continue;
+	for (size_t next = 0; next < process->space.mappings.count;) {
 		/* Reading `maps` holds up the process's own mmap calls, so only on suspicion. */
-		if (!is_still_listed(process, mapping)) {
+		if (!sweep_some(process, sweep, &next)) {
 			mark_unmapped(process);
 			return;
 		}
-		file->binary->sweep = sweep;
 	}
 }
 

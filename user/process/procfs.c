@@ -1,9 +1,8 @@
 #include "process/procfs.h"
 
 #include "base/common.h"
-#include "base/text.h"
+#include "process/procfs_access.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
@@ -13,11 +12,10 @@ enum {
 	STAT_START_STACK = 28
 };
 
-char *procfs_read(int directory, const char *name, size_t most, size_t *size)
+char *procfs_read_open(int fd, size_t most, size_t *size)
 {
-	AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
 	ARRAY(char) text = { 0 };
-	ssize_t got = fd < 0 ? -1 : 1;
+	ssize_t got = 1;
 
 	while (got > 0) {
 		if (!array_reserve(&text, 4096)) {
@@ -38,27 +36,22 @@ char *procfs_read(int directory, const char *name, size_t most, size_t *size)
 	return text.items;
 }
 
-static int open_folder(uint32_t id)
+char *procfs_read(int directory, const char *name, size_t most, size_t *size)
 {
-	char path[32];
+	AUTO_CLOSE int fd = -1;
 
-	snprintf(path, sizeof(path), "/proc/%u", id);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static int open_live_folder(uint32_t id)
-{
-	AUTO_CLOSE int directory = open_folder(id);
-	char first;
-
-	if (directory < 0 || readlinkat(directory, "exe", &first, 1) < 0)
-		return errno == ENOENT ? -ESRCH : -errno;
-	return take_fd(&directory);
+	if (procfs_is_read_remotely(directory, name))
+		return procfs_read_remotely(directory, name, most, size);
+	fd = procfs_open_file(directory, name);
+	if (fd >= 0)
+		return procfs_read_open(fd, most, size);
+	errno = -fd;
+	return NULL;
 }
 
 int procfs_open(uint32_t pid, uint32_t *tid)
 {
-	int directory = open_live_folder(pid);
+	int directory = procfs_open_live_folder(pid);
 	struct id_list threads = { 0 };
 	uint32_t id = pid;
 
@@ -66,40 +59,12 @@ int procfs_open(uint32_t pid, uint32_t *tid)
 		procfs_list_threads(pid, &threads);
 	for (size_t i = 0; directory == -ESRCH && i < threads.ids.count; i++) {
 		id = threads.ids.items[i];
-		directory = open_live_folder(id);
+		directory = procfs_open_live_folder(id);
 	}
 	free(threads.ids.items);
 	if (tid)
 		*tid = id;
 	return directory;
-}
-
-static int list_numbers(const char *path, struct id_list *list)
-{
-	DIR *directory = opendir(path);
-	int result = 0;
-	uint64_t id;
-
-	if (!directory)
-		return -errno;
-	for (struct dirent *entry; !result && (entry = readdir(directory));)
-		if (text_to_number(entry->d_name, 1, INT32_MAX, &id) && !array_push(&list->ids, id))
-			result = -ENOMEM;
-	closedir(directory);
-	return result;
-}
-
-int procfs_list_processes(struct id_list *pids)
-{
-	return list_numbers("/proc", pids);
-}
-
-int procfs_list_threads(uint32_t pid, struct id_list *tids)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%u/task", pid);
-	return list_numbers(path, tids);
 }
 
 bool procfs_read_status(int directory, struct procfs_status *status)
@@ -121,7 +86,7 @@ bool procfs_read_status(int directory, struct procfs_status *status)
 
 bool procfs_read_parent(uint32_t pid, uint32_t *parent_pid)
 {
-	AUTO_CLOSE int directory = open_folder(pid);
+	AUTO_CLOSE int directory = procfs_open_folder(pid);
 	struct procfs_status status = { 0 };
 
 	if (directory < 0 || !procfs_read_status(directory, &status))
@@ -142,7 +107,7 @@ static uint32_t last_number_of_line(char *text, const char *label)
 
 bool procfs_read_thread(uint32_t tid, struct procfs_thread *thread)
 {
-	AUTO_CLOSE int directory = open_folder(tid);
+	AUTO_CLOSE int directory = procfs_open_folder(tid);
 	AUTO_FREE char *status = procfs_read(directory, "status", STATUS_MOST, NULL);
 	size_t size = 0;
 	AUTO_FREE char *name = procfs_read(directory, "comm", WIRE_NAME_SIZE, &size);
@@ -182,14 +147,14 @@ static bool parse_executable_mapping(char *line, struct mapping_notice *notice)
 int procfs_read_maps(int directory, bool (*visit)(void *context, const struct mapping_notice *),
 		     void *context)
 {
-	int fd = openat(directory, "maps", O_RDONLY | O_CLOEXEC);
+	int fd = procfs_open_file(directory, "maps");
 	AUTO_FCLOSE FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
 	struct mapping_notice notice = { 0 };
 	AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 
 	if (!maps) {
-		int code = -errno;
+		int code = fd < 0 ? fd : -errno;
 
 		cleanup_close(&fd);
 		return code;

@@ -6,6 +6,14 @@
 
 #include <stdint.h>
 
+enum {
+	PROCFS_MOST_RANGES = 64
+};
+
+struct procfs_range {
+	uint64_t start, end;
+};
+
 struct id_list {
 	ARRAY(uint32_t) ids;
 };
@@ -30,6 +38,10 @@ struct procfs_thread {
 
 /* Returns at most `most` bytes of a file and a NUL, for the caller to free; or NULL with errno. */
 char *procfs_read(int directory, const char *name, size_t most, size_t *size);
+char *procfs_read_open(int fd, size_t most, size_t *size);
+
+/* Whether a descriptor is of anything in a proc file system. */
+bool procfs_holds(int directory);
 
 /* Opens the folder of a thread that still has the program, since a leader may exit first. */
 int procfs_open(uint32_t pid, uint32_t *tid);
@@ -45,7 +57,10 @@ bool procfs_read_thread(uint32_t tid, struct procfs_thread *thread);
 int procfs_read_maps(int directory, bool (*visit)(void *context, const struct mapping_notice *),
 		     void *context);
 
-/* Finds a variable in what `environ` holds. */
+/* How many of the ranges, from the first on, are each still exactly a mapping of a file. */
+size_t procfs_count_mapped(uint32_t pid, const struct procfs_range *ranges, size_t count);
+
+/* Finds a variable in what `environ` holds. A broker shows only those in procfs_access.c. */
 const char *procfs_find_variable(const char *environment, size_t size, const char *name);
 
 /* False if /proc is missing, or numbers processes as another PID namespace does. */

@@ -2,7 +2,6 @@
 
 #include "base/common.h"
 #include "binary/functions.h"
-#include "binary/guard.h"
 #include "binary/x86_64.h"
 
 enum {
@@ -146,7 +145,7 @@ static void find_parts(struct python_build *build)
 	if (!code || !binary_file_offset(build->binary, hot->address, &offset) ||
 	    !binary_read(build->binary, offset, code, hot->size))
 		return;
-	guard_enter();
+	binary_enter_guard(build->binary);
 	functions_read(build->binary->elf, &functions);
 	if (binary_leave_guard(build->binary))
 		count_jumps(code, hot, &functions);

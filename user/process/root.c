@@ -1,12 +1,20 @@
 #include "process/root.h"
 
 #include "base/common.h"
+#include "binary/suspect.h"
+#include "process/privileged.h"
 #include "process/procfs.h"
 
+#include <elf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+
+struct path_request {
+	char path[PATH_MAX];
+};
 
 static bool identify(int directory, const char *path, struct statx *status)
 {
@@ -14,20 +22,28 @@ static bool identify(int directory, const char *path, struct statx *status)
 		     status) == 0;
 }
 
-static int open_root(uint32_t pid)
+static int open_root(const uint32_t *pid, struct privileged_io *io)
 {
-	AUTO_CLOSE int process = procfs_open(pid, NULL);
+	AUTO_CLOSE int process = procfs_open(*pid, NULL);
 
-	return process < 0 ? -1 : openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (process < 0)
+		return process;
+	return privileged_hand_back(io, openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+PRIVILEGED_OPERATION(root_operation, open_root, uint32_t);
+
+int root_open(uint32_t pid)
+{
+	return privileged_open(&root_operation, &pid, -1);
 }
 
 int root_open_if_other(uint32_t pid, uint32_t parent_pid)
 {
-	AUTO_CLOSE int root = open_root(pid);
+	AUTO_CLOSE int root = root_open(pid);
 	struct statx theirs, ours;
 
 	if (root < 0 && parent_pid)
-		root = open_root(parent_pid);
+		root = root_open(parent_pid);
 	if (root < 0 || (identify(root, "", &theirs) && identify(AT_FDCWD, "/", &ours) &&
 			 theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino))
 		return -1;
@@ -61,4 +77,49 @@ int root_open_regular(int handle)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", taken);
 	/* O_NONBLOCK, or a lease on the file would make us wait. */
 	return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+bool root_lacks(uint32_t pid, const char *path)
+{
+	AUTO_CLOSE int root = root_open(pid);
+	AUTO_CLOSE int handle = root < 0 ? -1 : root_find(root, path);
+
+	return root >= 0 && handle < 0 && errno == ENOENT;
+}
+
+bool root_may_hand_over(int fd)
+{
+	Elf64_Ehdr header;
+
+	/* A core dump holds a process's memory. */
+	return !privileged_client() ||
+	       (pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
+		memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+		(header.e_type == ET_EXEC || header.e_type == ET_DYN || header.e_type == ET_REL));
+}
+
+static int open_elf(const struct path_request *request, struct privileged_io *io)
+{
+	AUTO_CLOSE int fd = PRIVILEGED_IS_TEXT(request->path)
+				    ? root_open_regular(root_find(io->given, request->path))
+				    : -1;
+
+	if (fd < 0 || !root_may_hand_over(fd))
+		return -ENOENT;
+	return privileged_hand_back(io, take_fd(&fd));
+}
+PRIVILEGED_OPERATION(elf_operation, open_elf, struct path_request);
+
+int root_open_elf(int root, const char *path)
+{
+	struct path_request request = { 0 };
+	int fd;
+
+	if (strlen(path) >= sizeof(request.path) || suspect_is_set_aside(0, 0, 0, path))
+		return -1;
+	memcpy(request.path, path, strlen(path));
+	suspect_enter(0, 0, 0, path);
+	fd = privileged_open(&elf_operation, &request, root);
+	suspect_leave();
+	return MAX(fd, -1);
 }

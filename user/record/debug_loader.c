@@ -159,6 +159,7 @@ static void *work(void *argument)
 	struct debug_loader *loader = worker->loader;
 
 	pthread_setname_np(pthread_self(), "stackfuse-debug");
+	suspect_take_time();
 	pthread_mutex_lock(&loader->lock);
 	while (worker->first || !loader->stopping) {
 		struct task *task = worker->first;

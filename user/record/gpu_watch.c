@@ -3,10 +3,8 @@
 #include "base/clock.h"
 #include "bpf/probes.h"
 #include "capture/probe.h"
+#include "process/root.h"
 #include "record/shim_files.h"
-
-#include <fcntl.h>
-#include <limits.h>
 
 #define INJECTION "CUDA_INJECTION64_PATH"
 #define NVTX_INJECTION "NVTX_INJECTION64_PATH"
@@ -157,6 +155,8 @@ static void warn_unattached(struct gpu_watch *watch, const struct process *proce
 		cause = "the kernel wants CAP_SYS_ADMIN for that";
 	else if (code == -EINVAL)
 		cause = "its probes are damaged";
+	else if (code == -ENOEXEC)
+		cause = "the agent wants \"stackfuse\" and \".so\" in the file's name";
 	if (code != -ESRCH && may_warn(watch))
 		outbox_warn(
 			watch->outbox,
@@ -331,7 +331,6 @@ static const char *why_no_shim(const struct watched *watched)
 	size_t size = 0;
 	AUTO_FREE char *environment = process_read_environment(process, &size);
 	const char *path = procfs_find_variable(environment, size, INJECTION);
-	char inside[PATH_MAX];
 
 	if (!environment || !size)
 		return NULL;
@@ -344,9 +343,7 @@ static const char *why_no_shim(const struct watched *watched)
 		return INJECTION " names another tool";
 	if (watched->attachment)
 		return NULL;
-	snprintf(inside, sizeof(inside), "/proc/%u/root/%s", process->pid, path);
-	if (path[0] == '/' && faccessat(AT_FDCWD, inside, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
-	    errno == ENOENT && procfs_read_thread(process->pid, &(struct procfs_thread){ 0 }))
+	if (path[0] == '/' && root_lacks(process->pid, path))
 		return INJECTION " names a file that it cannot see";
 	return NULL;
 }
