@@ -1,6 +1,7 @@
 #include "cli/diff_runs.h"
 
 #include "cli/output_options.h"
+#include "gpu/idle.h"
 #include "profile/meanwhile.h"
 #include "profile/redact.h"
 
@@ -137,6 +138,18 @@ static int narrow_to_focus(const struct outputs *outputs, struct profile *profil
 	return result;
 }
 
+static int find_idle_time(struct profile *profile, struct error *error)
+{
+	struct idle idle;
+	int result = idle_analyze(profile, &idle, error);
+
+	if (!result && idle.is_filtered_copy)
+		result = error_set(error, -ENODATA,
+				   "a filtered copy has no idle time: it may lack device work.");
+	idle_clear(&idle);
+	return result;
+}
+
 /* Shares are of all that the other filters keep, or the focus would always be 100% of a run. */
 static int add_run(const struct outputs *outputs, struct comparison *comparison, enum side side,
 		   const char *path, struct profile *profile, struct shortfall *shortfall,
@@ -147,6 +160,8 @@ static int add_run(const struct outputs *outputs, struct comparison *comparison,
 	uint32_t metric;
 	int result = choose_metric(outputs, comparison, profile, &metric, error);
 
+	if (!result && metric_is_idle(profile, metric))
+		result = find_idle_time(profile, error);
 	if (result)
 		return name_run(path, result, error);
 	rest.focus = NULL;

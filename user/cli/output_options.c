@@ -17,16 +17,17 @@ enum {
 
 static const struct format formats[] = {
 	[FORMAT_DATABASE] = { "db", ".db", .binary = true },
-	[FORMAT_TEXT] = { "text", ".txt", format_text, .shows_caveats = true,
+	[FORMAT_TEXT] = { "text", ".txt", format_text, .shows_caveats = true, .shows_verdict = true,
 			  .compare = diff_text },
 	[FORMAT_FOLDED] = { "folded", ".folded", .write = format_folded, .compare = diff_folded },
 	[FORMAT_SVG] = { "svg", ".svg", .write = format_svg, .compare = diff_svg },
 	[FORMAT_SUMMARY] = { "summary", ".summary.json", format_summary, .shows_caveats = true,
-			     .compare = diff_summary },
+			     .shows_verdict = true, .compare = diff_summary },
 	[FORMAT_PPROF] = { "pprof", ".pb.gz", format_pprof, .binary = true,
 			   .other_extension = ".pprof" },
 	[FORMAT_TRACE] = { "trace", ".json", .write = format_trace },
-	[FORMAT_HTML] = { "html", ".html", .write = format_html, .compare = diff_html },
+	[FORMAT_HTML] = { "html", ".html", .write = format_html, .shows_verdict = true,
+			  .compare = diff_html },
 };
 
 #define FORMAT_NAMES "db, text, folded, svg, html, pprof, trace or summary"
@@ -45,7 +46,8 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"                        chooses the format, and - is standard output;\n"
 		"                        %%h is the host, %%p the PID and %%q{VAR} a variable\n"
 		"      --format NAME     %s (JSON)\n"
-		"      --metric NAME     cpu, or gpu for device time under the launching stacks\n"
+		"      --metric NAME     cpu; gpu for device time under the launching stacks;\n"
+		"                        gpu-idle for what the host did while a device was idle\n"
 		"      --title TEXT      the heading of the flame graph and the text\n"
 		"      --top N|all       rows in each table (default: 30)\n"
 		"%s"
@@ -131,8 +133,9 @@ static int set_metric(struct outputs *outputs, const char *name, struct error *e
 {
 	/* An import brings names of its own. */
 	if (outputs->use == OUTPUTS_FOR_RECORD && strcmp(name, "cpu") != 0 &&
-	    strcmp(name, "gpu") != 0)
-		return error_set(error, -EINVAL, "--metric is cpu or gpu, not \"%s\".", name);
+	    strcmp(name, "gpu") != 0 && strcmp(name, "gpu-idle") != 0)
+		return error_set(error, -EINVAL, "--metric is cpu, gpu or gpu-idle, not \"%s\".",
+				 name);
 	outputs->metric = name;
 	return 0;
 }

@@ -10,6 +10,7 @@ struct format {
 	const char *name, *extension;
 	format_writer *write; /* NULL for the database */
 	bool shows_caveats;
+	bool shows_verdict; /* on idle time, whatever the metric */
 	bool binary;
 	const char *other_extension; /* or NULL */
 	diff_writer *compare;	     /* NULL if it cannot show a comparison */

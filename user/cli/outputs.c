@@ -7,6 +7,8 @@
 #include "formats/import.h"
 #include "formats/words.h"
 #include "gpu/attribution.h"
+#include "gpu/backward.h"
+#include "gpu/verdict.h"
 #include "profile/redact.h"
 
 #include <signal.h>
@@ -180,15 +182,30 @@ int outputs_load(const struct outputs *outputs, struct profile *profile, char *c
 		result = import_file(profile, paths[i], error);
 	if (!result && outputs->redact && !profile_redact(profile))
 		result = error_no_memory(error);
-	return result ?: gpu_attribute(profile, error);
+	return result
+		       ?: gpu_attribute(profile, error)
+		       ?: backward_hand_over(profile, error)
+		       ?: idle_list_metric(profile, outputs->metric, error);
+}
+
+static bool needs_verdict(const struct outputs *outputs, const struct report *report)
+{
+	bool needed = metric_is_idle(report->profile, report->shape.metric);
+
+	for (size_t i = 0; i < outputs->files.count; i++)
+		needed |= outputs->files.items[i].format->shows_verdict;
+	return needed;
 }
 
 static bool write_profile(struct outputs *outputs, struct profile *profile)
 {
 	struct totals totals = { 0 };
+	struct idle idle = { 0 };
+	struct verdict verdict = { .idle = &idle };
 	struct report report = {
 		.profile = profile,
 		.totals = &totals,
+		.verdict = &verdict,
 		.shape = outputs->shape,
 		.title = outputs->title,
 		.top = outputs->top,
@@ -201,7 +218,9 @@ static bool write_profile(struct outputs *outputs, struct profile *profile)
 	if (outputs->use == OUTPUTS_FOR_RECORD)
 		done = write_all(outputs, &report, true, false);
 	if (metric_choose(profile, outputs->metric, &report.shape.metric, &error) ||
+	    (needs_verdict(outputs, &report) && idle_analyze(profile, &idle, &error)) ||
 	    filter_apply(&outputs->filter, report.shape.lines, profile, &error) ||
+	    verdict_reach(profile, &idle, &verdict, &error) ||
 	    totals_compute(profile, &totals, &error)) {
 		cli_say("%s", error.message);
 		done = false;
@@ -209,6 +228,8 @@ static bool write_profile(struct outputs *outputs, struct profile *profile)
 		done &= write_all(outputs, &report, outputs->use == OUTPUTS_FOR_REPORT, true);
 		done &= say_summary(outputs, &report) && !totals.damaged;
 	}
+	verdict_clear(&verdict);
+	idle_clear(&idle);
 	totals_clear(&totals);
 	return done;
 }

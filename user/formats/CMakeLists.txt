@@ -12,7 +12,7 @@ add_library(messages STATIC otlp.pb-c.c pprof.pb-c.c pyroscope.pb-c.c)
 target_include_directories(messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(messages PUBLIC PkgConfig::PROTOBUF_C)
 
-stackfuse_layer(formats binary profile viewer messages PkgConfig::YAJL PkgConfig::ZLIB)
+stackfuse_layer(formats binary profile gpu viewer messages PkgConfig::YAJL PkgConfig::ZLIB)
 set_source_files_properties(flame_graph.c PROPERTIES
 	COMPILE_DEFINITIONS FLAME_GRAPH_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/flame_graph.js"
 	OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/flame_graph.js)

@@ -28,6 +28,7 @@ static uint32_t copy_stack(const struct copy *copy, uint32_t id)
 {
 	uint32_t *end = copy->path + PROFILE_DEPTH_LIMIT + 1, *start = end;
 
+	id = hash_map_get(&copy->profile->own_stacks, id) ?: id;
 	if (copy->stacks[id])
 		return copy->stacks[id];
 	for (uint32_t at = id; at; at = copy->profile->stacks.items[at].parent)
@@ -104,7 +105,7 @@ static void copy_weighted(const struct copy *copy)
 {
 	const struct profile *profile = copy->profile;
 
-	for (size_t id = METRIC_FIRST_IMPORTED; id < profile->metrics.count; id++) {
+	for (size_t id = METRIC_FIRST_IMPORTED; id < metric_stored_end(profile); id++) {
 		const struct profile_metric *metric = &profile->metrics.items[id];
 
 		profile_writer_metric(copy->writer, metric->name, metric->unit, metric->decimals);
@@ -112,6 +113,8 @@ static void copy_weighted(const struct copy *copy)
 	for (size_t i = 0; i < profile->weighted.count; i++) {
 		struct weighted_sample sample = profile->weighted.items[i];
 
+		if (metric_is_idle(profile, sample.metric))
+			continue;
 		sample.metric -= METRIC_FIRST_IMPORTED - 1;
 		sample.thread = copy_thread(copy, sample.thread);
 		sample.stack = copy_stack(copy, sample.stack);
@@ -134,8 +137,7 @@ static void copy_remarks(const struct profile *profile, struct profile_writer *w
 /* Notes name programs and libraries, which may be those that a filter removed. */
 static void copy_notes(const struct profile *profile, struct profile_writer *writer)
 {
-	static const char filtered[] =
-		"This is a filtered copy of a recording. Its losses are those of the whole.";
+	static const char filtered[] = PROFILE_FILTERED_NOTE;
 	static const char partial[] = "It was copied from an unfinished or damaged recording.";
 	size_t withheld = 0;
 

@@ -8,6 +8,7 @@
 struct report {
 	const struct profile *profile;
 	const struct totals *totals;
+	const struct verdict *verdict; /* on idle time; may be NULL */
 	struct call_shape shape;
 	const char *title; /* clean text, or NULL */
 	size_t top;	   /* rows in a table */

@@ -167,6 +167,9 @@ static int write_page(struct page *page, FILE *out, struct error *error)
 
 		if (!chosen && !metric_is_present(report->profile, index))
 			continue;
+		if (!chosen && metric_is_idle(report->profile, index) &&
+		    !report->profile->metrics.items[index].total)
+			continue;
 		if (chosen || ++others < PAGE_METRIC_LIMIT)
 			result = write_metric(page, index, out, error);
 		else

@@ -1,6 +1,7 @@
 #include "formats/html_heading.h"
 
 #include "formats/html_part.h"
+#include "formats/verdict.h"
 #include "formats/words.h"
 
 /* The most recordings that are described one by one. */
@@ -199,6 +200,7 @@ int html_heading_write(const struct report *report, const struct html_contents *
 	add_commands(part.json, report->profile);
 	add_facts(part.json, report);
 	add_caveats(part.json, report, contents->omitted_metrics);
+	verdict_add_to_page(part.json, report);
 	add_about(part.json, report);
 	add_threads(part.json, report->profile, contents);
 	html_part_end(&part);

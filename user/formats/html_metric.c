@@ -8,6 +8,8 @@ static const char *const kind_names[] = {
 
 const char *html_metric_title(const char *name)
 {
+	if (strcmp(name, "gpu-idle") == 0)
+		return "GPU idle";
 	return strcmp(name, "cpu") == 0 ? "CPU" : strcmp(name, "gpu") == 0 ? "GPU" : name;
 }
 

@@ -65,7 +65,9 @@ static uint32_t add_type(struct pprof_writer *writer, const char *name, const ch
 
 static uint32_t add_key(struct pprof_writer *writer, const struct metric_event *event)
 {
-	struct sample_key key = { .thread = event->thread, .stack = event->stack };
+	struct sample_key key = { .thread = event->thread,
+				  .stack = event->stack,
+				  .device = event->device };
 	bool added = false;
 	uint32_t id;
 
@@ -256,6 +258,10 @@ static void add_labels(struct pprof_writer *writer, struct labels *labels,
 		add_label(writer, labels, "device", profile->devices.items[work->device].name);
 		add_label(writer, labels, "device_uuid", profile->devices.items[work->device].uuid);
 		add_id_label(writer, labels, "stream", work->stream);
+	} else if (event->device) {
+		add_label(writer, labels, "device", profile->devices.items[event->device].name);
+		add_label(writer, labels, "device_uuid",
+			  profile->devices.items[event->device].uuid);
 	}
 }
 
@@ -312,7 +318,8 @@ static int put_profile(struct pprof_writer *writer, struct error *error)
 	const struct report *report = writer->report;
 
 	for (uint32_t id = 0; id < report->profile->metrics.count; id++)
-		if (metric_is_present(report->profile, id) || id == report->shape.metric)
+		if (id == report->shape.metric || (metric_is_present(report->profile, id) &&
+						   !metric_is_idle(report->profile, id)))
 			add_metric(writer, id);
 	put_header(writer);
 	put_comments(writer);

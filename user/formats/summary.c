@@ -2,6 +2,7 @@
 #include "formats/formats.h"
 
 #include "formats/json.h"
+#include "formats/verdict.h"
 #include "formats/words.h"
 
 static void print_bytes(void *out, const char *bytes, size_t size)
@@ -73,7 +74,7 @@ static void add_weight(yajl_gen json, const char *key, uint64_t weight,
 static void add_metrics(yajl_gen json, const struct profile *profile)
 {
 	json_open_array(json, "imported_metrics");
-	for (size_t id = METRIC_FIRST_IMPORTED; id < profile->metrics.count; id++) {
+	for (size_t id = METRIC_FIRST_IMPORTED; id < metric_stored_end(profile); id++) {
 		const struct profile_metric *metric = &profile->metrics.items[id];
 
 		json_open_object(json, NULL);
@@ -185,6 +186,7 @@ static int print_summary(const struct report *report, const struct call_tree *tr
 	add_metrics(json, report->profile);
 	add_functions(json, report_metric(report), functions, MIN(count, report->top));
 	add_gpu(json, report->totals);
+	verdict_add_to_summary(json, report);
 	yajl_gen_map_close(json);
 	yajl_gen_free(json);
 	return 0;

@@ -2,6 +2,7 @@
 #include "formats/formats.h"
 
 #include "formats/text.h"
+#include "formats/verdict.h"
 #include "formats/words.h"
 
 #include <sys/ioctl.h>
@@ -79,6 +80,7 @@ static void print_head(const struct report *report, FILE *out)
 
 	if (report->title)
 		fprintf(out, "%s\n\n", report->title);
+	verdict_print(report, out);
 	for (size_t i = 0; i < MIN(profile->sources.count, LISTED_SOURCES); i++) {
 		const struct profile_source *source = &profile->sources.items[i];
 
@@ -113,6 +115,8 @@ static void print_head(const struct report *report, FILE *out)
 
 static const char *weight_heading(const struct report *report)
 {
+	if (metric_is_idle(report->profile, report->shape.metric))
+		return "Idle time";
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		return "Weight";
 	return report->shape.metric == METRIC_CPU ? "Samples" : "GPU time";
@@ -321,6 +325,7 @@ static bool print_brief(const struct report *report, const struct call_tree *tre
 		print_name(totals->kernels.items[i].name, BRIEF_NAME_WIDTH, out);
 		fputs("\n", out);
 	}
+	verdict_print_brief(report, out);
 	return true;
 }
 

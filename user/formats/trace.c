@@ -14,8 +14,9 @@ static uint32_t sampled_metric(const struct report *report)
 
 	if (report->shape.metric != METRIC_GPU)
 		return report->shape.metric;
-	return !profile->samples.count && profile->weighted.count ? METRIC_FIRST_IMPORTED
-								  : METRIC_CPU;
+	return !profile->samples.count && metric_stored_end(profile) > METRIC_FIRST_IMPORTED
+		       ? METRIC_FIRST_IMPORTED
+		       : METRIC_CPU;
 }
 
 /* A launch may come before the reported time, and a device's clock may err. */

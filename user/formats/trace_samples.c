@@ -151,7 +151,7 @@ static uint64_t length_ns(const struct chart *chart, const struct sample *sample
 	uint32_t source = profile_process_of(profile, sample->event.thread)->source;
 	uint32_t rate_hz = profile->sources.items[source].rate_hz;
 
-	if (rate_hz)
+	if (rate_hz && !metric_is_idle(profile, chart->trace->report->shape.metric))
 		return NS_PER_SECOND / rate_hz;
 	return MAX(chart->period_ns ?: sample->event.weight, NS_PER_US);
 }

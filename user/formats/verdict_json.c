@@ -79,11 +79,13 @@ void verdict_add_to_summary(yajl_gen json, const struct report *report)
 		return;
 	json_open_object(json, "idle");
 	add_budget(json, verdict->time);
-	add_share(json, "busy_share", budget_busy_ns(verdict->time), budget_total_ns(verdict->time));
+	add_share(json, "busy_share", budget_busy_ns(verdict->time),
+		  budget_total_ns(verdict->time));
 	add_share(json, "communication_share", verdict->time.communication_ns,
 		  budget_busy_ns(verdict->time));
 	for (enum idle_part part = 0; part < IDLE_PARTS; part++)
-		json_integer(json, words_of("%s_ns", part_keys[part]).text, verdict->parts_ns[part]);
+		json_integer(json, words_of("%s_ns", part_keys[part]).text,
+			     verdict->parts_ns[part]);
 	json_integer(json, "off_cpu_ns", verdict->blanks_ns[IDLE_OFF_CPU]);
 	json_integer(json, "estimated_ns", verdict->idle->estimated_ns);
 	json_integer(json, "samples", verdict->witnesses);

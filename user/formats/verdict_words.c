@@ -30,7 +30,8 @@ struct words verdict_on_time(const struct verdict *verdict)
 		"%s busy for %s of %s",
 		verdict->devices.count == 1
 			? "The GPU was"
-			: words_of("The %s GPUs were", words_count(verdict->devices.count).text).text,
+			: words_of("The %s GPUs were", words_count(verdict->devices.count).text)
+				  .text,
 		words_share(budget_busy_ns(time), total_ns).text, words_duration(total_ns).text);
 
 	if (time.communication_ns)
@@ -38,10 +39,9 @@ struct words verdict_on_time(const struct verdict *verdict)
 		       words_of(" (%s of that in communication alone)",
 				words_share(time.communication_ns, budget_busy_ns(time)).text)
 			       .text);
-	append(&result, time.idle_ns
-				? words_of(", and idle for %s.", words_duration(time.idle_ns).text)
-					  .text
-				: ".");
+	append(&result,
+	       time.idle_ns ? words_of(", and idle for %s.", words_duration(time.idle_ns).text).text
+			    : ".");
 	return result;
 }
 
@@ -58,10 +58,11 @@ struct words verdict_on_parts(const struct verdict *verdict)
 	for (enum idle_part part = 0; part < IDLE_PARTS; part++) {
 		if (!verdict->parts_ns[part])
 			continue;
-		append(&result, words_of("%s %s %s", comma,
-					 words_share(verdict->parts_ns[part], verdict->kept_ns).text,
-					 verdict_part_name(part))
-					.text);
+		append(&result,
+		       words_of("%s %s %s", comma,
+				words_share(verdict->parts_ns[part], verdict->kept_ns).text,
+				verdict_part_name(part))
+			       .text);
 		comma = ",";
 	}
 	append(&result, ".");
@@ -80,7 +81,8 @@ static struct words on_one_straggler(const struct verdict_rank *rank, struct tim
 		     share_of(own.compute_ns, own) - share_of(typical.compute_ns, typical);
 
 	return words_of(
-		"The others wait for rank %.*s: it %s for %s of the time, and a typical rank for %s.",
+		"The others wait for rank %.*s: it %s for %s of the time, and a typical rank for "
+		"%s.",
 		words_prefix_size(rank->name, 20), rank->name, idles ? "is idle" : "computes",
 		words_share(idles ? own.idle_ns : own.compute_ns, budget_total_ns(own)).text,
 		words_share(idles ? typical.idle_ns : typical.compute_ns, budget_total_ns(typical))
@@ -149,7 +151,7 @@ static bool is_notable(const struct verdict *verdict, uint64_t ns)
 
 static bool lacks_work(const struct profile *profile)
 {
-	static const char *const causes[] = { "gpu_batch_", "gpu_missed", "gpu_dropped",
+	static const char *const causes[] = { "gpu_batch_",	   "gpu_missed",  "gpu_dropped",
 					      "gpu_broken_buffer", "gpu_untimed", "gpu_misplaced" };
 
 	for (size_t i = 0; i < profile->losses.count; i++)
@@ -167,10 +169,11 @@ void verdict_each_remark(const struct report *report, bool whole,
 	uint64_t estimated_ns = verdict->idle->estimated_ns;
 
 	if (whole ? off_ns : is_notable(verdict, off_ns))
-		say(context, words_of("For %s of the idle time the launching thread was off the CPU. "
-				      "Record with --wait to see what it waited for.",
-				      words_share(off_ns, verdict->kept_ns).text)
-				     .text);
+		say(context,
+		    words_of("For %s of the idle time the launching thread was off the CPU. "
+			     "Record with --wait to see what it waited for.",
+			     words_share(off_ns, verdict->kept_ns).text)
+			    .text);
 	if (whole && verdict->witnesses)
 		say(context, words_of("The stacks of %s of host-late time rest on %s.",
 				      words_duration(verdict->parts_ns[IDLE_HOST_LATE]).text,

@@ -1,6 +1,7 @@
 #include "formats/words.h"
 
 #include "base/clock.h"
+#include "formats/verdict.h"
 
 #include <stdarg.h>
 
@@ -155,6 +156,8 @@ struct words words_on_emptiness(const struct report *report)
 	bool gpu = report->shape.metric == METRIC_GPU;
 	const char *none = gpu ? "No GPU work" : "No samples";
 
+	if (metric_is_idle(profile, report->shape.metric) && !report_metric(report)->total)
+		return verdict_on_emptiness(report);
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		return words_of("%s", report_metric(report)->total > report_metric(report)->removed
 					      ? ""
@@ -250,7 +253,7 @@ struct words words_on_other_metrics(const struct report *report)
 {
 	char others[160] = "";
 
-	if (report->profile->metrics.count > METRIC_FIRST_IMPORTED)
+	if (metric_stored_end(report->profile) > METRIC_FIRST_IMPORTED)
 		metric_list(report->profile, report->shape.metric, others, sizeof(others));
 	return *others ? words_of("--metric also takes: %s.", others) : (struct words){ "" };
 }
@@ -272,6 +275,7 @@ void words_each_caveat(const struct report *report, void (*say)(void *context, c
 	for (size_t i = 0; i < ARRAY_SIZE(sentences); i++)
 		if (*sentences[i].text)
 			say(context, sentences[i].text);
+	verdict_each_caveat(report, say, context);
 	for (size_t i = 0; i < profile->losses.count; i++) {
 		char text[WORDS_LOSS_SIZE];
 

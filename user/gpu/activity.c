@@ -26,7 +26,7 @@ static bool place_threads(struct activities *activities, const struct profile *p
 	bool done = identities && places;
 
 	for (size_t id = 0; done && id < count; id++)
-		done = identities[id] = identify(profile, &keys, id);
+		done = (identities[id] = identify(profile, &keys, id)) != 0;
 	interner_clear(&keys);
 	for (size_t id = 1; done && id < profile->launches.count; id++) {
 		uint32_t *place = &places[identities[profile->launches.items[id].thread]];

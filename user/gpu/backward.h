@@ -17,8 +17,8 @@ struct backward_caller {
 
 struct backward {
 	struct grafter *grafter;
-	bool *is_autograd;			/* by thread; NULL if none is */
-	ARRAY(struct backward_caller) callers;	/* by process, then by time */
+	bool *is_autograd;		       /* by thread; NULL if none is */
+	ARRAY(struct backward_caller) callers; /* by process, then by time */
 	uint32_t mark;
 };
 

@@ -35,7 +35,7 @@ struct tree {
 	const struct profile *profile;
 	struct verdict *verdict;
 	struct place *places;
-	bool *threads;		  /* those with idle time that the filters kept */
+	bool *threads; /* those with idle time that the filters kept */
 	struct interner names;
 	struct stack_tree shape;
 	ARRAY(struct node) nodes; /* by ID */
@@ -62,7 +62,7 @@ static bool is_library(const char *file)
 	/* A trace gives the paths of libraries from their package on. */
 	static const char *const signs[] = { "/lib/python", "/lib64/python", "-packages/",
 					     "<frozen " };
-	static const char *const starts[] = { "torch/", "threading.py", "queue.py",
+	static const char *const starts[] = { "torch/",		  "threading.py",  "queue.py",
 					      "multiprocessing/", "contextlib.py", "selectors.py" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(signs); i++)

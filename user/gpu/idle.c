@@ -230,7 +230,8 @@ int idle_analyze(struct profile *profile, struct idle *idle, struct error *error
 
 	*idle = (struct idle){ 0 };
 	for (size_t i = 0; i < profile->notes.count; i++)
-		idle->is_filtered_copy |= strcmp(profile->notes.items[i], PROFILE_FILTERED_NOTE) == 0;
+		idle->is_filtered_copy |=
+			strcmp(profile->notes.items[i], PROFILE_FILTERED_NOTE) == 0;
 	if (!profile->operations.count || idle->is_filtered_copy)
 		return 0;
 	sweep.calls = calls = calloc(profile->launches.count, sizeof(*calls));

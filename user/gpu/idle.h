@@ -1,7 +1,7 @@
 /*
  * Finds the gaps in the union of each device's work, and makes the metric gpu-idle of them. Its
- * events are weighted samples that cover the gaps exactly, each under the mark of its part. They are
- * made before any filter, which can then only remove some. See docs/idle.md.
+ * events are weighted samples that cover the gaps exactly, each under the mark of its part. They
+ * are made before any filter, which can then only remove some. See docs/idle.md.
  */
 #pragma once
 

@@ -12,11 +12,13 @@
 #define TOTAL_LIMIT_NS (UINT64_C(1) << 62)
 
 enum {
-	/* Lengths are told apart so that the noise of many brief gaps cannot hide one long sleep. */
+	/* Lengths are told apart so that the noise of many brief gaps cannot hide one long sleep.
+	 */
 	LONG_PERIODS = 8,
 	/* Samples must fall short of a pool by this many deviations to be thought incomplete. */
 	DEVIATIONS = 3,
-	/* Each device looks through a thread's sightings, and a file may name any number of both. */
+	/* Each device looks through a thread's sightings, and a file may name any number of both.
+	 */
 	STEPS_PER_ROW = 64,
 };
 
@@ -240,7 +242,8 @@ static void deal_piece(struct idle_blame *blame, struct dealer *dealer, struct i
 		struct idle_gap part = piece;
 
 		if (!dealer->owed_ns && has_claim &&
-		    (!dealer->blank_ns || pool->claims.items[dealer->next].time_ns < piece.end_ns)) {
+		    (!dealer->blank_ns ||
+		     pool->claims.items[dealer->next].time_ns < piece.end_ns)) {
 			take_claim(blame, dealer, piece);
 			continue;
 		}

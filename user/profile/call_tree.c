@@ -114,7 +114,7 @@ static uint32_t step_to_group(struct builder *builder, uint32_t node, enum call_
 		return thread->tid
 			       ? step_to_root(builder, node, "%s (%u)", thread->name, thread->tid)
 			       : step_to_root(builder, node, "[no thread]");
-	if (!operation)
+	if (!operation || (group == GROUP_STREAM && builder->shape->metric != METRIC_GPU))
 		return node;
 	if (group == GROUP_STREAM)
 		return step_to_root(builder, node, "stream %u", operation->stream);
@@ -244,9 +244,11 @@ static void add_operations(struct builder *builder, struct interner *places, con
 static void add_weighted(struct builder *builder, struct interner *places, const bool *cut)
 {
 	struct metric_walk walk = metric_walk(builder->profile, builder->shape->metric);
+	bool idle = metric_is_idle(builder->profile, builder->shape->metric);
 
 	while (!builder->failure && metric_next(&walk)) {
-		uint32_t node = thread_root(builder, places, walk.event.thread, NULL);
+		const struct profile_operation gap = { .device = walk.event.device };
+		uint32_t node = thread_root(builder, places, walk.event.thread, idle ? &gap : NULL);
 
 		if (cut[walk.event.stack])
 			node = step_to_frame(builder, node, PROFILE_TRUNCATED);
@@ -279,7 +281,9 @@ static void reverse(struct builder *builder)
 
 	for (size_t i = 0; i < builder->shape->group_count; i++)
 		groups += builder->shape->metric == METRIC_GPU ||
-			  builder->shape->groups[i] < GROUP_DEVICE;
+			  builder->shape->groups[i] < GROUP_DEVICE ||
+			  (builder->shape->groups[i] == GROUP_DEVICE &&
+			   metric_is_idle(builder->profile, builder->shape->metric));
 	builder->nodes = (struct stack_tree){ 0 };
 	memset(&builder->weights, 0, sizeof(builder->weights));
 	check(builder, array_push(&builder->weights, 0));

@@ -1,6 +1,7 @@
 #include "profile/filter.h"
 
 #include "base/text.h"
+#include "profile/metric.h"
 
 enum {
 	MATCHES_FOCUS = 1,
@@ -158,7 +159,8 @@ static void clip_to_range(struct profile *profile, struct weighted_sample *sampl
 	uint64_t end_ns = MIN(sample->time_ns + sample->weight, profile->to_ns);
 
 	if (start_ns >= end_ns || end_ns - start_ns == sample->weight ||
-	    strcmp(metric->name, "host") != 0 || strcmp(metric->unit, "nanoseconds") != 0)
+	    !(metric_is_host_time(profile, sample->metric) ||
+	      metric_is_idle(profile, sample->metric)))
 		return;
 	metric->removed += sample->weight - (end_ns - start_ns);
 	sample->time_ns = start_ns;

@@ -24,9 +24,10 @@ static bool next_sample(struct metric_walk *walk)
 	source = profile_process_of(profile, sample->thread)->source;
 	walk->owed += ((uint64_t)walk->rate_hz << 16) /
 		      (profile->sources.items[source].rate_hz ?: walk->rate_hz);
-	walk->event = (struct metric_event){
-		sample->time_ns, walk->owed >> 16, sample->thread, sample->stack, NULL, NULL
-	};
+	walk->event = (struct metric_event){ .time_ns = sample->time_ns,
+					     .weight = walk->owed >> 16,
+					     .thread = sample->thread,
+					     .stack = sample->stack };
 	walk->owed &= 0xffff;
 	return true;
 }
@@ -38,12 +39,11 @@ static bool next_operation(struct metric_walk *walk)
 	if (walk->next == walk->profile->operations.count)
 		return false;
 	row = &walk->profile->operations.items[walk->next++];
-	walk->event = (struct metric_event){ row->operation.start_ns,
-					     row->operation.duration_ns,
-					     row->operation.thread,
-					     row->stack ?: PROFILE_NO_LAUNCH_STACK,
-					     row,
-					     NULL };
+	walk->event = (struct metric_event){ .time_ns = row->operation.start_ns,
+					     .weight = row->operation.duration_ns,
+					     .thread = row->operation.thread,
+					     .stack = row->stack ?: PROFILE_NO_LAUNCH_STACK,
+					     .operation = row };
 	return true;
 }
 
@@ -93,10 +93,11 @@ bool metric_next(struct metric_walk *walk)
 		const struct weighted_sample *sample = &profile->weighted.items[walk->next++];
 
 		if (sample->metric == walk->metric) {
-			walk->event = (struct metric_event){
-				sample->time_ns, sample->weight, sample->thread,
-				sample->stack,	 NULL,		 NULL
-			};
+			walk->event = (struct metric_event){ .time_ns = sample->time_ns,
+							     .weight = sample->weight,
+							     .thread = sample->thread,
+							     .stack = sample->stack,
+							     .device = sample->device };
 			return true;
 		}
 	}

@@ -28,6 +28,7 @@ struct metric_event {
 	uint32_t stack;
 	const struct attributed_operation *operation; /* or NULL */
 	const struct profile_wait *wait;	      /* or NULL */
+	uint32_t device;			      /* of idle time */
 };
 
 struct metric_walk {
@@ -52,6 +53,24 @@ size_t metric_event_frames(const struct profile *profile, const struct metric_ev
 static inline bool metric_has_waits(uint32_t metric)
 {
 	return metric == METRIC_WAIT || metric == METRIC_WALL;
+}
+
+static inline bool metric_is_idle(const struct profile *profile, uint32_t metric)
+{
+	return metric && metric == profile->idle_metric;
+}
+
+/* Whether it is a trace's `host`, whose weights are spans of time that start at the samples'. */
+static inline bool metric_is_host_time(const struct profile *profile, uint32_t metric)
+{
+	return strcmp(profile->metrics.items[metric].name, "host") == 0 &&
+	       strcmp(profile->metrics.items[metric].unit, "nanoseconds") == 0;
+}
+
+/* 1 + the last metric that came with an input. */
+static inline size_t metric_stored_end(const struct profile *profile)
+{
+	return profile->idle_metric ?: profile->metrics.count;
 }
 
 /* Whether the profile had any of it before it was filtered. */

@@ -88,6 +88,7 @@ struct weighted_sample {
 	uint32_t metric;
 	uint32_t thread; /* 0 if the source names none */
 	uint32_t stack;
+	uint32_t device; /* of idle time, which is not stored */
 };
 
 /* One call that queued device work. */

@@ -66,6 +66,7 @@ void profile_free(struct profile *profile)
 	hash_map_clear(&profile->loss_places);
 	hash_map_clear(&profile->known_notes);
 	hash_map_clear(&profile->device_ids);
+	hash_map_clear(&profile->own_stacks);
 	hash_map_clear(&profile->container_ids);
 	free(profile);
 }

@@ -11,6 +11,10 @@
 /* The most frames in one stack. */
 #define PROFILE_DEPTH_LIMIT 20000
 
+/* The note by which a copy says that it was made under filters. */
+#define PROFILE_FILTERED_NOTE                                                                      \
+	"This is a filtered copy of a recording. Its losses are those of the whole."
+
 /* An index into a profile's metrics: see metric.h. */
 enum metric {
 	METRIC_CPU,  /* in samples */
@@ -92,6 +96,10 @@ struct profile {
 	ARRAY(struct attributed_operation) operations;
 	ARRAY(struct weighted_sample) weighted;
 	ARRAY(struct profile_wait) waits; /* in no order of time */
+
+	/* Worked out after loading, and never stored: see gpu/idle.h and gpu/backward.h. */
+	uint32_t idle_metric;	    /* the last metric, or 0 if there is none */
+	struct hash_map own_stacks; /* of a stack that was put beneath another thread's */
 
 	/* What a filter left, and what it took away. */
 	bool filtered, tasks_filtered;

@@ -35,6 +35,7 @@
  * @property {string} metric the one to show first
  * @property {boolean} reverse
  * @property {Thread[]} threads
+ * @property {import("./verdict.js").Verdict} [verdict]
  * @property {import("./comparison.js").Comparison} [comparison]
  *
  * @typedef {object} Metric

@@ -13,6 +13,7 @@ import { Store } from "./state.js";
 import { Table } from "./table.js";
 import { Timeline } from "./timeline.js";
 import { showsTable, startToolbar } from "./toolbar.js";
+import { drawVerdict } from "./verdict.js";
 
 /** @param {import("./scene.js").Scene} scene */
 function whyEmpty({ whole, total, roots }) {
@@ -87,6 +88,7 @@ function start(profile) {
   }
 
   drawHeader(profile);
+  drawVerdict(viewer);
   startKeys(viewer, panels);
   prefersDark.addEventListener("change", redraw);
   const observer = new ResizeObserver(redraw);
