@@ -11,8 +11,6 @@
 #define PREFIX "stackfuse-"
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 #define SECOND ((int64_t)NS_PER_SECOND)
-/* Device work reaches the recording after it is done, and so may be in the next file. */
-#define LATE_NS (10 * SECOND)
 #define LAST_SECOND (INT64_MAX / SECOND - 60)
 
 struct history_file history_name(uint64_t sequence, int64_t start_ns, int64_t limit_ns)
@@ -88,11 +86,6 @@ int history_list(int folder, struct history_list *list)
 	if (list->files.count)
 		qsort(list->files.items, list->files.count, sizeof(file), by_sequence);
 	return result;
-}
-
-bool history_may_hold(const struct history_file *file, int64_t from_ns, int64_t to_ns)
-{
-	return file->start_ns - LATE_NS < to_ns && file->limit_ns + SECOND > from_ns;
 }
 
 static int make_folders(const char *path)

@@ -3,8 +3,8 @@
  *
  *     stackfuse-00000042-20260301T030000Z-3600s.db
  *
- * The number orders the files, whatever the wall clock did. The time (UTC) and the length bound the
- * file's span, which may end sooner. Only the file with the highest number is ever written.
+ * The number orders the files, whatever the wall clock did. The time (UTC) and the length are the
+ * file's planned span, which may end sooner. Only the file with the highest number is ever written.
  */
 #pragma once
 
@@ -12,7 +12,8 @@
 #include "base/error.h"
 
 enum {
-	HISTORY_NAME_SIZE = 64
+	HISTORY_NAME_SIZE = 64,
+	HISTORY_BARE_BYTES = 4096, /* a file that is no larger has not been set up */
 };
 
 struct history_file {
@@ -33,9 +34,6 @@ bool history_parse(const char *name, struct history_file *file);
 
 /* Lists the regular files that have such names. It opens none. Free `list->files.items`. */
 int history_list(int folder, struct history_list *list);
-
-/* Whether the file can hold anything from between the two times since the epoch. */
-bool history_may_hold(const struct history_file *file, int64_t from_ns, int64_t to_ns);
 
 /*
  * Opens the folder for an agent, making it if need be, and returns a descriptor. No other agent can

@@ -6,11 +6,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-enum {
-	/* A file that is no larger and has no log was killed before its first commit. */
-	BARE_BYTES = 4096
-};
-
 /* SQLite's files. The recording goes first, since it must never be seen without its log. */
 static const char *const endings[] = { "", "-wal", "-shm" };
 
@@ -90,7 +85,7 @@ static uint64_t tidy(struct shelf *shelf, const struct history_file *file)
 
 	if (size < 0)
 		return 0;
-	if (size > BARE_BYTES && size_of(shelf, file, "-wal") < 0)
+	if (size > HISTORY_BARE_BYTES && size_of(shelf, file, "-wal") < 0)
 		return size;
 	if (profile_tidy(path_of(shelf, file, "")) == -ENODATA)
 		remove_files(shelf, file, 0);

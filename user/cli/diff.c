@@ -48,6 +48,8 @@ static void print_help(void)
 	outputs_print_help(stdout, OUTPUTS_FOR_DIFF);
 	fputs("\nExamples:\n"
 	      "  stackfuse diff old.db new.db -o diff.svg\n"
+	      "  stackfuse diff DIR@02:10..02:15 DIR@03:10..03:15    two spans of an agent's "
+	      "history\n"
 	      "  stackfuse diff main/ branch/ --fail-above 10% --focus train_step\n"
 	      "  stackfuse diff --before old*.db --after new*.db --absolute --metric gpu\n",
 	      stdout);

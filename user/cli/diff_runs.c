@@ -1,5 +1,6 @@
 #include "cli/diff_runs.h"
 
+#include "cli/history_input.h"
 #include "cli/output_options.h"
 #include "gpu/idle.h"
 #include "profile/meanwhile.h"
@@ -47,7 +48,8 @@ int diff_runs_add(struct diff_runs *runs, enum side side, const char *path, stru
 	struct stat status;
 	int count, result = 0;
 
-	if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (strcmp(path, "-") == 0 || stat(path, &status) < 0 || !S_ISDIR(status.st_mode) ||
+	    history_input_is(path))
 		return add_file(runs, side, path, error);
 	count = scandir(path, &entries, is_file, versionsort);
 	if (count < 0)
@@ -162,6 +164,7 @@ static int add_run(const struct outputs *outputs, struct comparison *comparison,
 
 	if (!result && metric_is_idle(profile, metric))
 		result = find_idle_time(profile, error);
+	result = result ?: query_narrow(profile, error);
 	if (result)
 		return name_run(path, result, error);
 	rest.focus = NULL;
@@ -170,6 +173,11 @@ static int add_run(const struct outputs *outputs, struct comparison *comparison,
 	if (result)
 		return name_run(path, result, error);
 	whole = comparison_weigh(profile, metric);
+	if (!read && profile->is_history)
+		return error_set(
+			error, -ENODATA,
+			"%s has nothing to compare: its history has no %.50s in that span.", path,
+			profile->metrics.items[metric].name);
 	if (!whole)
 		return error_set(error, -ENODATA, "%s has nothing to compare: %s %.50s.", path,
 				 read ? "the filters removed all of its metric"
@@ -222,7 +230,8 @@ static int add_side(struct diff_runs *runs, const struct outputs *outputs,
 		result = outputs_load(outputs, profile, &path, 1, error)
 				 ?: add_run(outputs, comparison, side, path, profile, &shortfall,
 					    error);
-		runs->damaged |= !result && profile->sources.items[0].damaged;
+		for (size_t source = 0; !result && source < profile->sources.count; source++)
+			runs->damaged |= profile->sources.items[source].damaged;
 		profile_free(profile);
 	}
 	if (!result && !note_shortfall(comparison, side, &shortfall))

@@ -2,9 +2,9 @@
 #include "cli/output_options.h"
 
 #include "cli/cli.h"
+#include "cli/history_input.h"
 #include "cli/temporary.h"
 #include "formats/compress.h"
-#include "formats/import.h"
 #include "formats/words.h"
 #include "gpu/attribution.h"
 #include "gpu/backward.h"
@@ -176,10 +176,12 @@ static bool say_summary(const struct outputs *outputs, const struct report *repo
 int outputs_load(const struct outputs *outputs, struct profile *profile, char *const *paths,
 		 size_t count, struct error *error)
 {
-	int result = profile ? 0 : error_no_memory(error);
+	struct history_input history = { 0 };
+	int result = profile ? history_input_plan(&history, &outputs->filter, paths, count, error)
+			     : error_no_memory(error);
 
 	for (size_t i = 0; i < count && !result; i++)
-		result = import_file(profile, paths[i], error);
+		result = history_input_read(&history, profile, paths[i], error);
 	if (!result && outputs->redact && !profile_redact(profile))
 		result = error_no_memory(error);
 	return result
@@ -219,6 +221,7 @@ static bool write_profile(struct outputs *outputs, struct profile *profile)
 		done = write_all(outputs, &report, true, false);
 	if (metric_choose(profile, outputs->metric, &report.shape.metric, &error) ||
 	    (needs_verdict(outputs, &report) && idle_analyze(profile, &idle, &error)) ||
+	    query_narrow(profile, &error) ||
 	    filter_apply(&outputs->filter, report.shape.lines, profile, &error) ||
 	    verdict_reach(profile, &idle, &verdict, &error) ||
 	    totals_compute(profile, &totals, &error)) {

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "base/interner.h"
+#include "cli/history_input.h"
 #include "cli/outputs.h"
 
 #include <dirent.h>
@@ -27,6 +28,7 @@ static void print_help(void)
 	      "  stackfuse report --metric gpu -o gpu.svg       kernels under their launchers\n"
 	      "  stackfuse report --focus malloc --reverse -o malloc.svg\n"
 	      "  stackfuse report rank*.db --by rank --from 10s --to 20s -o ranks.svg\n"
+	      "  stackfuse report /var/lib/stackfuse --from 03:10 --to 03:15   an agent's history\n"
 	      "  perf script | stackfuse report - -o perf.svg\n"
 	      "  stackfuse report --redact -o shareable.db\n",
 	      stdout);
@@ -71,7 +73,7 @@ static int add_path(struct inputs *inputs, const char *path, struct error *error
 	struct stat status;
 	int count, result = 0;
 
-	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode) || history_input_is(path))
 		return add_file(inputs, path, error);
 	count = scandir(path, &entries, is_recording, versionsort);
 	if (!count) {

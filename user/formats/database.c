@@ -132,6 +132,12 @@ static void copy_remarks(const struct profile *profile, struct profile_writer *w
 
 		profile_writer_named_loss(writer, loss->name, loss->kind, loss->text, loss->count);
 	}
+	for (size_t i = 0; i < profile->loss_spans.count; i++) {
+		const struct profile_loss_span *span = &profile->loss_spans.items[i];
+
+		profile_writer_loss_span(writer, span->name, span->start_ns, span->end_ns,
+					 span->count);
+	}
 }
 
 /* Notes name programs and libraries, which may be those that a filter removed. */
@@ -139,17 +145,20 @@ static void copy_notes(const struct profile *profile, struct profile_writer *wri
 {
 	static const char filtered[] = PROFILE_FILTERED_NOTE;
 	static const char partial[] = "It was copied from an unfinished or damaged recording.";
+	static const char excerpt[] =
+		"This is part of a history. Its losses are those of all processes in its span.";
 	size_t withheld = 0;
 
 	if (profile->filtered)
-		profile_writer_note(writer, "%s", filtered);
+		profile_writer_note(writer, "%s", profile->is_history ? excerpt : filtered);
 	for (size_t i = 0; i < profile->sources.count && profile->filtered; i++)
 		if (!profile->sources.items[i].complete)
 			profile_writer_note(writer, "%s", partial);
 	for (size_t i = 0; i < profile->notes.count; i++) {
 		const char *note = profile->notes.items[i];
 
-		if (!profile->filtered || !strcmp(note, filtered) || !strcmp(note, partial))
+		if (!profile->filtered || !strcmp(note, filtered) || !strcmp(note, partial) ||
+		    !strcmp(note, excerpt) || starts_with(note, PROFILE_GAP_NOTE))
 			profile_writer_note(writer, "%s", note);
 		else
 			withheld++;

@@ -33,10 +33,22 @@ static void add_recordings(yajl_gen json, const struct profile *profile)
 	yajl_gen_array_close(json);
 }
 
+static void add_gap(void *json, uint64_t start_ns, uint64_t end_ns)
+{
+	json_open_object(json, NULL);
+	json_integer(json, "start_ns", start_ns);
+	json_integer(json, "duration_ns", end_ns - start_ns);
+	yajl_gen_map_close(json);
+}
+
 static void add_remarks(yajl_gen json, const struct report *report)
 {
 	const struct profile *profile = report->profile;
 	const struct words sentences[] = { words_on_emptiness(report), words_on_rates(report) };
+
+	json_open_array(json, "gaps");
+	totals_each_gap(profile, add_gap, json);
+	yajl_gen_array_close(json);
 
 	json_open_object(json, "losses");
 	for (size_t i = 0; i < profile->losses.count; i++)

@@ -168,6 +168,8 @@ struct words words_on_emptiness(const struct report *report)
 		return (struct words){ "" };
 	if (gpu ? profile->removed_gpu_ns : profile->removed_samples)
 		return words_of("%s: the filters removed everything.", none);
+	if (profile->is_history && !totals->duration_ns)
+		return words_of("%s: the history holds nothing from this time.", none);
 	if (!totals->complete)
 		return words_of("%s: the recording is not complete.", none);
 	if (lost_any(profile, gpu ? "gpu" : "samples"))
@@ -190,7 +192,9 @@ struct words words_on_filters(const struct report *report)
 	uint64_t all = samples + report->totals->samples, all_ns = gpu_ns + report->totals->gpu_ns;
 	struct words gpu = { "" };
 
-	if (!report->profile->filtered)
+	if (!report->profile->filtered ||
+	    (report->profile->is_history && !samples && !gpu_ns &&
+	     !report->profile->removed_wait_ns && !report_metric(report)->removed))
 		return gpu;
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		return words_of(

@@ -189,6 +189,8 @@ static int set_range(const struct filter *filter, struct profile *profile, struc
 {
 	uint64_t start_ns, end_ns;
 
+	if (profile->is_history)
+		return 0;
 	for (size_t i = 0; i < profile->weighted.count && (filter->from.kind || filter->to.kind);
 	     i++)
 		if (!profile->weighted.items[i].time_ns)
@@ -224,6 +226,7 @@ int filter_apply(const struct filter *filter, bool lines, struct profile *profil
 		return result;
 	profile->filtered = true;
 	profile->tasks_filtered |= filter->pids.count || filter->tids.count || filter->names.count;
+	profile_narrow_losses(profile);
 	remove_samples(filter, profile, &verdicts);
 	remove_operations(filter, profile, &verdicts);
 	remove_weighted(filter, profile, &verdicts);

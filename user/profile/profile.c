@@ -47,6 +47,7 @@ void profile_free(struct profile *profile)
 	free(profile->gaps.items);
 	free(profile->labels.items);
 	free(profile->losses.items);
+	free(profile->loss_spans.items);
 	free(profile->notes.items);
 	free(profile->modules.items);
 	free(profile->frames.items);
@@ -116,6 +117,42 @@ bool profile_add_note(struct profile *profile, const char *text)
 	return text && (hash_map_get(&profile->known_notes, (uintptr_t)text) ||
 			(array_push(&profile->notes, text) &&
 			 hash_map_put(&profile->known_notes, (uintptr_t)text, 1)));
+}
+
+void profile_drop_notes(struct profile *profile, size_t count)
+{
+	while (profile->notes.count > count)
+		hash_map_remove(&profile->known_notes,
+				(uintptr_t)profile->notes.items[--profile->notes.count]);
+}
+
+void profile_narrow_losses(struct profile *profile)
+{
+	struct profile_loss *losses = profile->losses.items;
+	size_t kept = 0;
+
+	if (!profile->loss_spans.count)
+		return;
+	for (size_t i = 0; i < profile->loss_spans.count; i++) {
+		struct profile_loss_span span = profile->loss_spans.items[i];
+		size_t place = hash_map_get(&profile->loss_places, (uintptr_t)span.name);
+
+		if (span.end_ns > profile->from_ns && span.start_ns < profile->to_ns)
+			profile->loss_spans.items[kept++] = span;
+		else if (place)
+			losses[place - 1].count -= MIN(span.count, losses[place - 1].count);
+	}
+	profile->loss_spans.count = kept;
+	kept = 0;
+	for (size_t i = 0; i < profile->losses.count; i++) {
+		if (!losses[i].count) {
+			hash_map_remove(&profile->loss_places, (uintptr_t)losses[i].name);
+			continue;
+		}
+		losses[kept++] = losses[i];
+		hash_map_put(&profile->loss_places, (uintptr_t)losses[i].name, kept);
+	}
+	profile->losses.count = kept;
 }
 
 void profile_span(const struct profile *profile, uint64_t *start_ns, uint64_t *end_ns)

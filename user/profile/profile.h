@@ -15,6 +15,9 @@
 #define PROFILE_FILTERED_NOTE                                                                      \
 	"This is a filtered copy of a recording. Its losses are those of the whole."
 
+/* How a note on a gap in a history starts. It names nothing that a filter could hide. */
+#define PROFILE_GAP_NOTE "Nothing was recorded"
+
 /* An index into a profile's metrics: see metric.h. */
 enum metric {
 	METRIC_CPU,  /* in samples */
@@ -63,6 +66,12 @@ struct profile_loss {
 	uint64_t count;
 };
 
+/* When some of a loss's count happened. Only an agent's files tell. */
+struct profile_loss_span {
+	uint64_t start_ns, end_ns, count;
+	const char *name;
+};
+
 struct sourced_process {
 	struct profile_process process;
 	uint32_t source; /* an index */
@@ -79,6 +88,7 @@ struct profile {
 	ARRAY(struct profile_gap) gaps; /* by source, then by time */
 	ARRAY(struct profile_label) labels;
 	ARRAY(struct profile_loss) losses;
+	ARRAY(struct profile_loss_span) loss_spans;
 	ARRAY(const char *) notes;
 
 	/* Indexed by ID. A stack's parent has a lower ID. */
@@ -102,6 +112,7 @@ struct profile {
 	struct hash_map own_stacks; /* of a stack that was put beneath another thread's */
 
 	/* What a filter left, and what it took away. */
+	bool is_history; /* it was read for the range, which is settled */
 	bool filtered, tasks_filtered;
 	uint64_t from_ns, to_ns;
 	uint64_t removed_samples, removed_wait_ns, removed_gpu_ns;
@@ -129,6 +140,12 @@ const char *profile_text(struct profile *profile, const char *text, size_t size)
 bool profile_add_label(struct profile *profile, const char *key, const char *value);
 bool profile_add_loss(struct profile *profile, const struct profile_loss *loss);
 bool profile_add_note(struct profile *profile, const char *text);
+
+/* Keeps only the first `count`. */
+void profile_drop_notes(struct profile *profile, size_t count);
+
+/* Takes from the losses those that are known to lie outside the filter's range. */
+void profile_narrow_losses(struct profile *profile);
 
 /* The time from the first recording's start to the last one's end, within the filter's range. */
 void profile_span(const struct profile *profile, uint64_t *start_ns, uint64_t *end_ns);

@@ -28,7 +28,7 @@ struct reader {
 	struct id_range modules, frames, stacks, processes, threads, launches;
 	ARRAY(uint32_t) containers, devices, depths;
 	ARRAY(struct stored_metric) metrics;
-	bool out_of_memory;
+	bool is_part, out_of_memory;
 	char damage[256]; /* the first that was found */
 };
 
@@ -148,6 +148,14 @@ static bool read_loss(struct reader *reader)
 				     bounded(reader, 3, INT64_MAX) };
 
 	return !loss.count || profile_add_loss(reader->profile, &loss);
+}
+
+static bool read_loss_span(struct reader *reader)
+{
+	struct profile_loss_span span = { wall_time(reader, 1), wall_time(reader, 2),
+					  bounded(reader, 4, INT64_MAX), text(reader, 3) };
+
+	return array_push(&reader->profile->loss_spans, span);
 }
 
 static bool read_note(struct reader *reader)
@@ -383,6 +391,7 @@ static const struct table {
 	{ "gaps", "id, start_ns, end_ns", read_gap, 0 },
 	{ "labels", "key, value", read_label, 10000 },
 	{ "losses", "name, kind, text, count", read_loss, 10000 },
+	{ "loss_spans", "id, start_ns, end_ns, name, count", read_loss_span, 0 },
 	{ "notes", "id, text", read_note, 0 },
 	{ "modules", "id, path, build_id", read_module, 0 },
 	{ "frames", "id, kind, name, module, file, line", read_frame, 0 },
@@ -436,8 +445,8 @@ static void read_table(struct reader *reader, const struct table *table)
 	char sql[256];
 	int result;
 
-	if ((table->read == read_gap || table->read == read_container ||
-	     table->read == read_wait) &&
+	if ((table->read == read_gap || table->read == read_loss_span ||
+	     table->read == read_container || table->read == read_wait) &&
 	    !input_has_plain_table(reader->database, table->name))
 		return;
 	snprintf(sql, sizeof(sql), "SELECT %s%s FROM %s NOT INDEXED", table->columns,
@@ -468,6 +477,7 @@ static bool add_source(struct reader *reader, const char *path)
 	char note[NAME_MAX + 512] = "";
 
 	reader->source.damaged = *reader->damage;
+	reader->source.complete |= reader->is_part;
 	if (reader->source.damaged)
 		snprintf(note, sizeof(note),
 			 "%.255s is damaged: %s. Only what could be read is shown.",
@@ -493,12 +503,13 @@ static int read_tables(struct reader *reader, const char *path, struct error *er
 	return reader->out_of_memory || !add_source(reader, path) ? error_no_memory(error) : 0;
 }
 
-static int read_database(struct profile *profile, sqlite3 *database, const char *name,
+static int read_database(struct profile *profile, sqlite3 *database, const char *name, bool is_part,
 			 struct error *error)
 {
 	struct reader reader = {
 		.profile = profile,
 		.database = database,
+		.is_part = is_part,
 		.modules.base = profile->modules.count - 1,
 		.frames.base = profile->frames.count - 1,
 		.stacks.base = profile->stacks.count - 1,
@@ -517,13 +528,41 @@ static int read_database(struct profile *profile, sqlite3 *database, const char 
 	return result;
 }
 
-int profile_read(struct profile *profile, const char *path, struct error *error)
+static int read_file(struct profile *profile, const char *path, bool is_part, struct error *error)
 {
 	sqlite3 *database;
-	int result =
-		input_open(path, &database, error) ?: read_database(profile, database, path, error);
+	int result = input_open(path, &database, error)
+			     ?: read_database(profile, database, path, is_part, error);
 
 	sqlite3_close(database);
+	return result;
+}
+
+int profile_read(struct profile *profile, const char *path, struct error *error)
+{
+	return read_file(profile, path, false, error);
+}
+
+int profile_read_part(struct profile *profile, const char *path, struct error *error)
+{
+	return read_file(profile, path, true, error);
+}
+
+int profile_peek(const char *path, struct profile_source *source, struct error *error)
+{
+	struct reader reader = { .profile = profile_new() };
+	int result =
+		reader.profile ? input_open(path, &reader.database, error) : error_no_memory(error);
+
+	if (!result)
+		read_table(&reader, &tables[0]);
+	if (!result && !reader.source.command)
+		result = error_set(error, -EIO, "%s is damaged: its header row is missing.", path);
+	*source = (struct profile_source){ .start_ns = reader.source.start_ns,
+					   .end_ns = reader.source.end_ns,
+					   .complete = reader.source.complete };
+	sqlite3_close(reader.database);
+	profile_free(reader.profile);
 	return result;
 }
 
@@ -532,7 +571,7 @@ int profile_read_bytes(struct profile *profile, const char *name, void *bytes, s
 {
 	sqlite3 *database;
 	int result = input_open_bytes(name, bytes, size, &database, error)
-			     ?: read_database(profile, database, name, error);
+			     ?: read_database(profile, database, name, false, error);
 
 	sqlite3_close(database);
 	return result;

@@ -11,6 +11,12 @@
  */
 int profile_read(struct profile *profile, const char *path, struct error *error);
 
-/* The same for a copy in memory, which it may change. */
+/* The same for a file of a history, where an unfinished one is no news: a gap tells of it. */
+int profile_read_part(struct profile *profile, const char *path, struct error *error);
+
+/* Gives only a recording's times, and whether it is complete. */
+int profile_peek(const char *path, struct profile_source *source, struct error *error);
+
+/* The same as profile_read for a copy in memory, which it may change. */
 int profile_read_bytes(struct profile *profile, const char *name, void *bytes, size_t size,
 		       struct error *error);
