@@ -48,6 +48,7 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"      --format NAME     %s (JSON)\n"
 		"      --metric NAME     cpu; gpu for device time under the launching stacks;\n"
 		"                        gpu-idle for what the host did while a device was idle\n"
+		"                        after --wait also wait, or wall for that plus CPU time\n"
 		"      --title TEXT      the heading of the flame graph and the text\n"
 		"      --top N|all       rows in each table (default: 30)\n"
 		"%s"
@@ -55,6 +56,7 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"\nFilters%s:\n%s"
 		"      --tid TID[,TID]   only these threads\n"
 		"      --comm NAME       only processes or threads with this name\n"
+		"      --active          only threads that did work, and so no idle pools\n"
 		"      --focus REGEX     only stacks with a frame that matches\n"
 		"      --ignore REGEX    no stacks with a frame that matches\n"
 		"      --from, --to TIME 2.5s from the start, -10m from now, 03:10, or ISO 8601\n"
@@ -240,6 +242,7 @@ int outputs_option(struct outputs *outputs, int option, const char *value, struc
 	default:
 		outputs->shape.reverse |= option == OUTPUTS_REVERSE;
 		outputs->shape.lines |= option == OUTPUTS_LINES;
+		filter->active |= option == OUTPUTS_ACTIVE;
 		outputs->redact |= option == OUTPUTS_REDACT;
 		return 0;
 	}

@@ -35,6 +35,7 @@ enum outputs_option {
 	OUTPUTS_PID, /* not in the list below, since `record` takes it for a target */
 	OUTPUTS_TID,
 	OUTPUTS_COMM,
+	OUTPUTS_ACTIVE,
 	OUTPUTS_FOCUS,
 	OUTPUTS_IGNORE,
 	OUTPUTS_FROM,
@@ -57,6 +58,7 @@ enum outputs_option {
 	{ "redact", no_argument, NULL, OUTPUTS_REDACT }, \
 	{ "tid", required_argument, NULL, OUTPUTS_TID }, \
 	{ "comm", required_argument, NULL, OUTPUTS_COMM }, \
+	{ "active", no_argument, NULL, OUTPUTS_ACTIVE }, \
 	{ "focus", required_argument, NULL, OUTPUTS_FOCUS }, \
 	{ "ignore", required_argument, NULL, OUTPUTS_IGNORE }, \
 	{ "from", required_argument, NULL, OUTPUTS_FROM }, \

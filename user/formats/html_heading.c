@@ -34,6 +34,7 @@ static void add_loss_facts(yajl_gen json, const struct report *report)
 
 	for (size_t i = 0; i < causes; i++)
 		in_totals &= strcmp(profile->losses.items[i].kind, "samples") != 0 &&
+			     strcmp(profile->losses.items[i].kind, "waits") != 0 &&
 			     strcmp(profile->losses.items[i].kind, "gpu") != 0;
 	html_heading_add_fact(json, causes ? words_counted(causes, "cause").text : "none",
 			      causes ? "of loss" : "lost", !in_totals);
@@ -57,6 +58,9 @@ static void add_facts(yajl_gen json, const struct report *report)
 		html_heading_add_fact(json, words_share(totals->whole_stacks, totals->samples).text,
 				      "whole stacks", totals->whole_stacks < 0.9 * totals->samples);
 	}
+	if (totals->waits.count)
+		html_heading_add_fact(json, words_duration(totals->waits.total_ns).text, "of waits",
+				      false);
 	if (totals->gpu_ns) {
 		html_heading_add_fact(json, words_duration(totals->gpu_ns).text, "GPU time", false);
 		html_heading_add_fact(json, words_share(totals->estimated_ns, totals->gpu_ns).text,
@@ -158,6 +162,7 @@ static void add_threads(yajl_gen json, const struct profile *profile,
 			const struct html_contents *contents)
 {
 	const uint32_t *ids = contents->threads.items;
+	AUTO_FREE bool *active = profile->waits.count ? waits_find_active(profile) : NULL;
 	bool several_hosts = false;
 
 	for (size_t i = 1; i < contents->threads.count; i++)
@@ -174,6 +179,8 @@ static void add_threads(yajl_gen json, const struct profile *profile,
 		json_integer(json, "tid", thread->tid);
 		json_text(json, "process", ids[i] ? thread->process_name : "");
 		json_integer(json, "pid", process->pid);
+		if (active && !active[ids[i]])
+			json_boolean(json, "idle", true);
 		if (several_hosts && process->host)
 			json_text(json, "host", process->host);
 		if (process->rank)

@@ -98,10 +98,11 @@ static void add_metric(struct pprof_writer *writer, uint32_t id)
 	const struct profile_metric *metric = &profile->metrics.items[id];
 	uint64_t scale = id == METRIC_CPU ? period_ns(profile) : 1;
 	const char *unit = id == METRIC_CPU ? "nanoseconds" : metric->unit;
+	bool counted = id == METRIC_CPU || id == METRIC_GPU;
 	uint32_t count_type = 0, type;
 	char fine_unit[256];
 
-	if (id < METRIC_FIRST_IMPORTED)
+	if (counted)
 		count_type = add_type(writer, id == METRIC_CPU ? "samples" : "operations", "count");
 	if (metric->decimals) {
 		snprintf(fine_unit, sizeof(fine_unit), "1e-%u %.*s", metric->decimals,
@@ -115,7 +116,7 @@ static void add_metric(struct pprof_writer *writer, uint32_t id)
 		uint32_t key = add_key(writer, &walk.event);
 
 		add_value(writer, key, type, walk.event.weight * scale);
-		if (id < METRIC_FIRST_IMPORTED)
+		if (counted)
 			add_value(writer, key, count_type,
 				  id == METRIC_CPU ? walk.event.weight : 1);
 	}

@@ -3,6 +3,7 @@
 
 #include "formats/json.h"
 #include "formats/verdict.h"
+#include "formats/wait_words.h"
 #include "formats/words.h"
 
 static void print_bytes(void *out, const char *bytes, size_t size)
@@ -197,6 +198,7 @@ static int print_summary(const struct report *report, const struct call_tree *tr
 	add_recordings(json, report->profile);
 	add_metrics(json, report->profile);
 	add_functions(json, report_metric(report), functions, MIN(count, report->top));
+	wait_words_add_summary(json, report->totals);
 	add_gpu(json, report->totals);
 	verdict_add_to_summary(json, report);
 	yajl_gen_map_close(json);

@@ -1,5 +1,6 @@
 /* One metric of a profile as a flame graph. */
 #include "formats/flame_graph.h"
+#include "formats/wait_words.h"
 
 enum {
 	COMMAND_LIMIT = 169, /* characters: one line of the picture */
@@ -79,6 +80,8 @@ static void print_subtitle(const struct report *report, FILE *out)
 		fprintf(out, "%s at %u Hz \u00b7 %s whole stacks",
 			words_counted(totals->samples, "CPU sample").text, profile_rate_hz(profile),
 			words_share(totals->whole_stacks, totals->samples).text);
+	else if (metric_has_waits(report->shape.metric))
+		fputs(wait_words_total(report).text, out);
 	else
 		fputs(words_imported_total(report_metric(report)).text, out);
 	if (*words_span(totals).text)

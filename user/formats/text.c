@@ -3,6 +3,7 @@
 
 #include "formats/text.h"
 #include "formats/verdict.h"
+#include "formats/wait_words.h"
 #include "formats/words.h"
 
 #include <sys/ioctl.h>
@@ -17,6 +18,12 @@ enum {
 static void print_caveat(void *out, const char *text)
 {
 	fprintf(out, "  %s\n", text);
+}
+
+static void print_hint(const struct report *report, FILE *out)
+{
+	if (*wait_words_hint(report).text)
+		print_caveat(out, wait_words_hint(report).text);
 }
 
 static void print_sample_figures(const struct report *report, FILE *out)
@@ -104,6 +111,7 @@ static void print_head(const struct report *report, FILE *out)
 		print_sample_figures(report, out);
 		fputs("\n", out);
 	}
+	print_field("Waits", wait_words_states(totals).text, out);
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		print_field("Total", words_imported_total(report_metric(report)).text, out);
 	if (totals->operations) {
@@ -111,6 +119,7 @@ static void print_head(const struct report *report, FILE *out)
 		print_gpu_figures(totals, out);
 	}
 	words_each_caveat(report, print_caveat, out);
+	print_hint(report, out);
 }
 
 static const char *weight_heading(const struct report *report)
@@ -119,6 +128,8 @@ static const char *weight_heading(const struct report *report)
 		return "Idle time";
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		return "Weight";
+	if (metric_has_waits(report->shape.metric))
+		return "Time";
 	return report->shape.metric == METRIC_CPU ? "Samples" : "GPU time";
 }
 
@@ -292,7 +303,7 @@ static bool print_text(const struct report *report, const struct call_tree *tree
 		       const struct call_function *functions, size_t count, FILE *out)
 {
 	print_head(report, out);
-	if (!print_roots(report, tree, out))
+	if (!print_roots(report, tree, out) || !wait_words_print_places(report, out))
 		return false;
 	print_functions(report, tree, functions, count, out);
 	if (report->totals->operations) {
@@ -315,6 +326,9 @@ static bool print_brief(const struct report *report, const struct call_tree *tre
 		fprintf(out, "%8s  ", words_share(functions[i].self, tree->total).text);
 		print_label(functions[i].label, BRIEF_NAME_WIDTH, out);
 	}
+	if (totals->waits.count)
+		fprintf(out, "stackfuse: waits: %s\n", wait_words_states(totals).text);
+	print_hint(report, out);
 	if (!totals->operations)
 		return true;
 	fputs("stackfuse: GPU: ", out);

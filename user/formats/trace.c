@@ -27,6 +27,8 @@ static uint64_t find_origin_ns(const struct report *report, uint32_t metric)
 
 	for (struct metric_walk walk = metric_walk(profile, metric); metric_next(&walk);)
 		origin_ns = MIN(origin_ns, walk.event.time_ns ?: UINT64_MAX);
+	for (size_t i = 0; i < profile->waits.count; i++)
+		origin_ns = MIN(origin_ns, profile->waits.items[i].start_ns);
 	for (size_t i = 0; i < profile->operations.count; i++) {
 		const struct profile_operation *work = &profile->operations.items[i].operation;
 
@@ -82,6 +84,8 @@ int format_trace(const struct report *report, FILE *out, struct error *error)
 	words_each_caveat(report, trace_note, &trace);
 	name_threads(&trace, metric);
 	result = trace_put_samples(&trace, metric, error);
+	if (!result)
+		trace_put_waits(&trace);
 	if (!result)
 		trace_put_gpu(&trace);
 	if (trace.size > BROWSER_SIZE_LIMIT)

@@ -15,6 +15,7 @@ enum owner_kind {
 	OWNER_REMARKS,
 	/* These are tracks. */
 	OWNER_THREAD,
+	OWNER_WAITS,
 	OWNER_LAUNCHES,
 	OWNER_STREAM,
 	OWNER_NOTES,
@@ -227,6 +228,16 @@ struct trace_track trace_thread(struct trace *trace, uint32_t id)
 	return (struct trace_track){ pid, place(trace,
 						(struct owner){ OWNER_THREAD, pid, thread->tid, 0 },
 						thread->tid, "%s", thread->name) };
+}
+
+struct trace_track trace_waits(struct trace *trace, uint32_t id)
+{
+	const struct profile_thread *thread = &trace->report->profile->threads.items[id];
+	uint32_t pid = place_process(trace, id);
+
+	return (struct trace_track){ pid, place(trace,
+						(struct owner){ OWNER_WAITS, pid, thread->tid, 0 },
+						0, "waits of %s %u", thread->name, thread->tid) };
 }
 
 static struct words lane_name(uint32_t lane)

@@ -27,8 +27,9 @@ struct trace {
 bool trace_begin(struct trace *trace, const struct report *report, uint64_t origin_ns, FILE *out);
 void trace_end(struct trace *trace);
 
-/* The track of a thread's samples. */
+/* The tracks of a thread's samples, and of its waits. */
 struct trace_track trace_thread(struct trace *trace, uint32_t thread);
+struct trace_track trace_waits(struct trace *trace, uint32_t thread);
 
 /* Slices on a track must nest, so those that overlap go to further lanes, which count from 0. */
 struct trace_track trace_launches(struct trace *trace, uint32_t thread, uint32_t lane);
@@ -55,6 +56,7 @@ void trace_put_arrow(struct trace *trace, struct trace_track track, uint64_t id,
 void trace_note(void *trace, const char *text);
 void trace_warn(struct trace *trace, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The parts of a trace, in trace_samples.c and trace_gpu.c. */
+/* The parts of a trace, in trace_samples.c, trace_waits.c and trace_gpu.c. */
 int trace_put_samples(struct trace *trace, uint32_t metric, struct error *error);
+void trace_put_waits(struct trace *trace);
 void trace_put_gpu(struct trace *trace);

@@ -151,6 +151,8 @@ static uint64_t length_ns(const struct chart *chart, const struct sample *sample
 	uint32_t source = profile_process_of(profile, sample->event.thread)->source;
 	uint32_t rate_hz = profile->sources.items[source].rate_hz;
 
+	if (sample->event.wait)
+		return sample->event.wait->duration_ns;
 	if (rate_hz && !metric_is_idle(profile, chart->trace->report->shape.metric))
 		return NS_PER_SECOND / rate_hz;
 	return MAX(chart->period_ns ?: sample->event.weight, NS_PER_US);
@@ -165,7 +167,7 @@ static void draw(struct chart *chart)
 		uint64_t time_ns = sample->event.time_ns, length = length_ns(chart, sample);
 		bool last = sample + 1 == end || sample[1].owner != sample->owner;
 		/* Timers jitter, so only a longer gap means that the thread did not run. */
-		bool timer = !last &&
+		bool timer = !last && !sample->event.wait &&
 			     (chart->period_ns || sample[1].event.weight == sample->event.weight);
 
 		if (!chart->depth || sample[-1].event.stack != sample->event.stack)

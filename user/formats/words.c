@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "formats/verdict.h"
+#include "formats/wait_words.h"
 
 #include <stdarg.h>
 
@@ -158,6 +159,8 @@ struct words words_on_emptiness(const struct report *report)
 
 	if (metric_is_idle(profile, report->shape.metric) && !report_metric(report)->total)
 		return verdict_on_emptiness(report);
+	if (metric_has_waits(report->shape.metric))
+		return wait_words_on_emptiness(report);
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		return words_of("%s", report_metric(report)->total > report_metric(report)->removed
 					      ? ""
@@ -196,6 +199,8 @@ struct words words_on_filters(const struct report *report)
 	    (report->profile->is_history && !samples && !gpu_ns &&
 	     !report->profile->removed_wait_ns && !report_metric(report)->removed))
 		return gpu;
+	if (metric_has_waits(report->shape.metric))
+		return wait_words_on_filters(report);
 	if (report->shape.metric >= METRIC_FIRST_IMPORTED)
 		return words_of(
 			"Filters removed %s of %s.",

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/metric.h"
+#include "profile/waits.h"
 
 #include <stdarg.h>
 
@@ -102,6 +103,8 @@ static double find_grain(const struct profile *profile, uint32_t id)
 
 	if (id == METRIC_GPU)
 		return 0;
+	if (metric_has_waits(id))
+		return waits_grain(profile, id);
 	if (strcmp(metric->unit, "samples") == 0 || strcmp(metric->name, "samples") == 0)
 		return metric_divisor(metric);
 	for (uint32_t other = METRIC_FIRST_IMPORTED; other < profile->metrics.count; other++) {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/metric.h"
+#include "profile/waits.h"
 
 enum {
 	MATCHES_FOCUS = 1,
@@ -207,6 +208,18 @@ static int set_range(const struct filter *filter, struct profile *profile, struc
 	return 0;
 }
 
+/* Whether a thread is active is judged within the range, before anything is removed. */
+static bool judge_waits(const struct filter *filter, struct profile *profile, bool *threads)
+{
+	AUTO_FREE bool *active = filter->active ? waits_find_active(profile) : NULL;
+
+	if (profile->tasks_filtered && !waits_hide_wakers(profile, threads))
+		return false;
+	for (size_t id = 0; active && id < profile->threads.count; id++)
+		threads[id] &= active[id];
+	return active || !filter->active;
+}
+
 int filter_apply(const struct filter *filter, bool lines, struct profile *profile,
 		 struct error *error)
 {
@@ -217,7 +230,7 @@ int filter_apply(const struct filter *filter, bool lines, struct profile *profil
 	int result;
 
 	if (!filter->pids.count && !filter->tids.count && !filter->names.count && !filter->focus &&
-	    !filter->ignore && !filter->from.kind && !filter->to.kind)
+	    !filter->ignore && !filter->from.kind && !filter->to.kind && !filter->active)
 		return 0;
 	if (!frames || !stacks || !threads || !judge(filter, lines, profile, &verdicts))
 		return error_no_memory(error);
@@ -227,6 +240,9 @@ int filter_apply(const struct filter *filter, bool lines, struct profile *profil
 	profile->filtered = true;
 	profile->tasks_filtered |= filter->pids.count || filter->tids.count || filter->names.count;
 	profile_narrow_losses(profile);
+	if (!judge_waits(filter, profile, threads))
+		return error_no_memory(error);
+	waits_filter(profile, threads, stacks, filter->focus ? MATCHES_FOCUS : 0);
 	remove_samples(filter, profile, &verdicts);
 	remove_operations(filter, profile, &verdicts);
 	remove_weighted(filter, profile, &verdicts);

@@ -1,4 +1,5 @@
-/* Narrows a profile to some of its samples and device work. A zeroed filter keeps everything. */
+/* Narrows a profile to some of its samples, waits and device work. A zeroed filter keeps
+ * everything. */
 #pragma once
 
 #include "base/error.h"
@@ -18,6 +19,7 @@ struct filter {
 	ARRAY(const char *) names; /* of a process or a thread */
 	struct filter_pattern *focus, *ignore;
 	struct moment from, to;
+	bool active; /* only the threads that did work: see waits.h */
 };
 
 /* `list` is numbers with commas between. */

@@ -237,7 +237,7 @@ int totals_compute(const struct profile *profile, struct totals *totals, struct 
 	*totals = (struct totals){ 0 };
 	if (active && sum_sources(profile, totals) && sum_samples(profile, totals, active) &&
 	    sum_operations(profile, totals, active) && sum_devices(profile, totals) &&
-	    count_tasks(profile, totals, active))
+	    waits_sum(profile, &totals->waits, active) && count_tasks(profile, totals, active))
 		return 0;
 	return error_no_memory(error);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/profile.h"
+#include "profile/waits.h"
 
 struct device_totals {
 	const struct profile_device *device;
@@ -22,6 +22,7 @@ struct totals {
 	uint64_t duration_ns; /* without the gaps between recordings */
 	bool complete, damaged, mixed_rates;
 	uint64_t samples, whole_stacks, cpu_ns, processes, threads;
+	struct wait_totals waits;
 
 	uint64_t operations, launches, launch_stacks;
 	uint64_t gpu_ns, estimated_ns, unattributed_ns;
