@@ -168,10 +168,11 @@ def test_threads_that_launch_from_one_site_share_a_class():
 
 def test_calls_are_timed_unless_they_launch_a_kernel_and_have_no_stack():
     record("apis=50 sync", options=["--gpu-stacks", "4"])
-    assert rows("SELECT DISTINCT launches.stack > 0, kind = 'kernel' AND NOT graph, "
-                "launches.duration_ns > 0 FROM launches JOIN "
+    # A call that may have been long is timed too.
+    assert rows("SELECT launches.stack > 0, kind = 'kernel' AND NOT graph, "
+                "min(launches.duration_ns > 0) FROM launches JOIN "
                 "(SELECT launch, kind, graph FROM gpu_operations) ON launch = launches.id "
-                "ORDER BY 1, 2") == [(0, 0, 1), (0, 1, 0), (1, 0, 1), (1, 1, 1)]
+                "GROUP BY 1, 2 ORDER BY 1, 2") == [(0, 0, 1), (0, 1, 0), (1, 0, 1), (1, 1, 1)]
 
 
 def test_all_takes_every_stack():

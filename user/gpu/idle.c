@@ -1,7 +1,10 @@
 #include "gpu/idle.h"
 
+#include "base/clock.h"
 #include "gpu/idle_blame.h"
 #include "profile/metric.h"
+
+#define BRIEF_CALL_NS NS_PER_MS
 
 struct call {
 	uint64_t end_ns;
@@ -74,8 +77,9 @@ static bool list_spans(const struct profile *profile, struct idle *idle)
 }
 
 /*
- * The shim times a kernel's launch only if it takes the stack. Another borrows the duration of the
- * last of its class that was drawn, but ended before its thread's next launch began.
+ * The shim times a kernel's launch if it takes the stack, or if the call may have been long.
+ * Another borrows the duration of the last brief one of its class that was drawn, but ended before
+ * its thread's next launch began.
  */
 static bool time_calls(const struct profile *profile, struct call *calls)
 {
@@ -94,7 +98,7 @@ static bool time_calls(const struct profile *profile, struct call *calls)
 		calls[id].estimated = !launch->end_ns && launch->probability < 1;
 		if (calls[id].estimated)
 			calls[id].end_ns += (hash_map_get(&durations, class) ?: 1) - 1;
-		else if (launch->stack && launch->launch_class)
+		else if (launch->stack && calls[id].end_ns - launch->start_ns < BRIEF_CALL_NS)
 			done = hash_map_put(&durations, class,
 					    calls[id].end_ns - launch->start_ns + 1);
 		if (calls[last].estimated && launches[last].start_ns <= launch->start_ns)

@@ -20,6 +20,7 @@ struct thread {
 	_Atomic pthread_t owner; /* 0 in a free slot */
 	uint32_t tid;
 	uint64_t random;
+	uint64_t tick_ns; /* the coarse clock at its last launch */
 
 	/*
 	 * Records of launches. The owner appends without a lock. Whoever holds the outbox's lock

@@ -151,6 +151,17 @@ static void log_launch(struct thread *thread, struct sampler_draw draw, uint64_t
 	atomic_store_explicit(&thread->written, mark, memory_order_release);
 }
 
+/* Whether the kernel's tick has come since the last launch: it has, if this one was long. */
+static bool has_ticked(struct thread *thread)
+{
+	uint64_t last_ns = thread->tick_ns;
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	thread->tick_ns = now.tv_sec * SECOND_NS + now.tv_nsec;
+	return thread->tick_ns != last_ns;
+}
+
 void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void))
 {
 	struct thread *thread = (struct thread *)call;
@@ -165,8 +176,8 @@ void shim_add_launch(struct shim_call *call, uint64_t (*read_device_ns)(void))
 	if (!thread->tid && !identify(thread))
 		return;
 	sampler_draw(&state->sampler, call->work, variant, &thread->random, &draw);
-	/* The clock is a quarter of the cost, and kernels' calls, unlike copies', are all alike. */
-	if (!end_ns && (draw.taken || !(call->flags & BATCH_OF_KERNEL)))
+	/* The clock is a quarter of the cost, and kernels' calls are alike unless they block. */
+	if (!end_ns && (has_ticked(thread) || draw.taken || !(call->flags & BATCH_OF_KERNEL)))
 		end_ns = read_device_ns();
 	if (draw.taken)
 		probes_fire_launch(call->correlation);

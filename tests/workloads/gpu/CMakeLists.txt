@@ -11,3 +11,7 @@ set_target_properties(gpu-faulty-shim PROPERTIES OUTPUT_NAME stackfuse-cuda
 	LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/faulty)
 target_include_directories(gpu-faulty-shim PRIVATE ${PROJECT_SOURCE_DIR}/user ${PROJECT_SOURCE_DIR})
 target_compile_options(gpu-faulty-shim PRIVATE -fvisibility=hidden)
+
+add_executable(gpu-stalls stalls.c)
+target_compile_options(gpu-stalls PRIVATE -g0 -fno-optimize-sibling-calls)
+target_link_libraries(gpu-stalls PRIVATE standin_without_cupti Threads::Threads)

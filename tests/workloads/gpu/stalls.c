@@ -6,6 +6,7 @@
 #include "standin.h"
 
 #include <err.h>
+#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/mman.h>
@@ -227,7 +228,8 @@ static void with_ranks(long steps)
 		snprintf(rank_text, sizeof(rank_text), "%d", rank);
 		setenv("RANK", rank_text, 1);
 		if (!fork()) {
-			execl(program_invocation_name, program_invocation_name, "rank", fd_text, NULL);
+			execl(program_invocation_name, program_invocation_name, "rank", fd_text,
+			      NULL);
 			err(1, "cannot start a rank");
 		}
 	}
