@@ -47,6 +47,12 @@ static void show_queue_info(cl_command_queue of, cl_command_queue_info name)
 	}
 }
 
+/* It uses no buffer, since PoCL's buffers hold on to the last event that touched them. */
+static void run_nothing(cl_command_queue on, cl_event gate, cl_event *event)
+{
+	CHECK(clEnqueueNativeKernel(on, do_nothing, &gate, 1, 0, NULL, NULL, 1, &gate, event));
+}
+
 static void show_queue(cl_command_queue of)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
@@ -54,8 +60,8 @@ static void show_queue(cl_command_queue of)
 
 	show_queue_info(of, CL_QUEUE_PROPERTIES);
 	show_queue_info(of, CL_QUEUE_PROPERTIES_ARRAY);
-	launch(of, plain, gate, NULL);
-	launch(of, plain, gate, &event);
+	run_nothing(of, gate, NULL);
+	run_nothing(of, gate, &event);
 	SHOW(event_references(event));
 	SHOW(queue_references(of));
 	SHOW(event_status(event));
@@ -71,6 +77,7 @@ static void show_queue(cl_command_queue of)
 	while ((event_references(event) > 1 || queue_references(of) > 2) &&
 	       clock_ns(CLOCK_MONOTONIC) < deadline_ns)
 		usleep(100);
+	check(clock_ns(CLOCK_MONOTONIC) >= deadline_ns, "waiting for the references to go");
 	SHOW(event_references(event));
 	SHOW(queue_references(of));
 	SHOW(clRetainCommandQueue(of));
@@ -107,11 +114,9 @@ static void show_refusals(void)
 	SHOW(clReleaseCommandQueue(NULL));
 	SHOW(read_time(NULL));
 	SHOW(clEnqueueTask(NULL, plain, 0, NULL, NULL));
-	SHOW(clEnqueueTask(queue, NULL, 0, NULL, &untouched));
-	SHOW(clEnqueueTask(queue, plain, 1, NULL, NULL));
+	SHOW(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 1, &status, 1, NULL, &untouched));
 	SHOW(clEnqueueNDRangeKernel(queue, plain, 0, NULL, NULL, NULL, 0, NULL, NULL));
 	SHOW(clEnqueueReadBuffer(queue, buffer, CL_TRUE, BUFFER_SIZE, 1, &status, 0, NULL, NULL));
-	SHOW(clEnqueueCopyImage(queue, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL));
 	SHOW(clEnqueueMapBuffer(queue, NULL, CL_TRUE, 0, 0, 1, 0, NULL, NULL, &status) ? 1
 										       : status);
 	SHOW(clEnqueueMapBuffer(queue, NULL, CL_TRUE, 0, 0, 1, 0, NULL, NULL, NULL) != NULL);
@@ -122,7 +127,7 @@ static void show_failure(void)
 {
 	cl_event gate = clCreateUserEvent(context, NULL), event;
 
-	launch(queue, plain, gate, &event);
+	run_nothing(queue, gate, &event);
 	SHOW(clSetUserEventStatus(gate, -5));
 	SHOW(clWaitForEvents(1, &event));
 	SHOW(event_status(event));

@@ -138,6 +138,7 @@ static const struct {
 	{ "names", step_names },
 	{ "old_queue", step_old_queue },
 	{ "pace", step_pace },
+	{ "poke", step_poke },
 	{ "queue", step_queue },
 	{ "serve", step_serve },
 	{ "stuck", step_stuck },

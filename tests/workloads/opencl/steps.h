@@ -43,12 +43,14 @@ void raise_flag(cl_event event, cl_int status, void *flag);
 void await_callbacks(cl_event event);
 
 /* work.c */
+void do_nothing(void *unused);
 void step_events(long wanted);
 void step_kernels(long count);
 void step_transfers(long rounds);
 void step_names(long rounds);
 void step_threads(long count);
 void step_devices(long count);
+void step_poke(long unused);
 void step_pace(long count);
 
 /* answers.c */

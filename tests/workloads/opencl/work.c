@@ -48,7 +48,7 @@ KEEP_FRAME void step_kernels(long count)
 	finish();
 }
 
-static void do_nothing(void *unused)
+void do_nothing(void *unused)
 {
 	(void)unused;
 }
@@ -190,6 +190,18 @@ void step_devices(long count)
 		CHECK(clEnqueueFillBuffer(on, memory, "", 1, 0, i + 1, 0, NULL, NULL));
 		CHECK(clFinish(on));
 	}
+}
+
+/* One fill, with a callback of the program's own. */
+void step_poke(long unused)
+{
+	cl_event event;
+
+	(void)unused;
+	need_queue();
+	CHECK(clEnqueueFillBuffer(queue, buffer, "", 1, 0, 1, 0, NULL, &event));
+	await_callbacks(event);
+	CHECK(clReleaseEvent(event));
 }
 
 /* Prints the CPU time that the launches took. */

@@ -38,7 +38,7 @@ __attribute__((noinline)) static void add_work(struct call *call, enum batch_ope
 __attribute__((noinline)) static void add_kernel(struct call *call, cl_kernel kernel,
 						 uint64_t items)
 {
-	char room[256], *name = room;
+	char room[128], *name = room;
 	size_t size = 0;
 
 	next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, 0, NULL, &size);
@@ -81,7 +81,7 @@ static uint64_t count_bytes(cl_mem image, const size_t *region)
  * The loader jumps here and leaves no frame of its own. So each wrapper's symbol, which is local,
  * has the name of the function that the program called, and stands for it in stacks.
  */
-#define DECLARE(name) static __typeof__(*next.name) wrap_##name __asm__(#name)
+#define DECLARE(name) __attribute__((noinline)) static __typeof__(*next.name) wrap_##name __asm__(#name)
 
 /* `parameters` and `arguments` are those between the queue and the wait list. */
 #define WRAP(name, parameters, arguments, add)                                                     \
