@@ -50,8 +50,6 @@ foreach(folder bpf user/base user/binary user/process user/capture user/unwind u
 	add_subdirectory(${folder})
 endforeach()
 
-add_subdirectory(examples)
-
 if(STACKFUSE_TESTS)
 	enable_testing()
 	add_subdirectory(tests/unit)

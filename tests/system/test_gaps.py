@@ -56,7 +56,7 @@ def test_generated_code_without_a_frame_pointer_is_recovered():
 
 def test_recovery_agrees_with_the_cfi_that_was_hidden_from_it():
     script = 'for i in 1 2 3 4 5 6 7 8 9; do gcc -O2 -D_GNU_SOURCE -c "$0"; done'
-    result = run(WORKLOADS / "hidden_cfi", "sh", "-c", script, ROOT / "examples/indexer.c")
+    result = run(WORKLOADS / "hidden_cfi", "sh", "-c", script, ROOT / "tests/workloads/indexer.c")
     tally = json.loads(result.stdout)["all"]
     assert tally["right"] >= 0.98 * sum(tally.values()) > 200
 

@@ -138,7 +138,9 @@ import ctypes, numpy, pyopencl as cl
 cuda = ctypes.CDLL("{STANDIN}/libcudart.so.13")
 queue = cl.CommandQueue(cl.create_some_context(interactive=False))
 buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 8)
+memset = (ctypes.c_uint64 * 16)(3, 0, 1000)  # a struct standin_operation: kind, name, duration
 def on_cuda():
+    cuda.standin_describe(memset, ctypes.c_size_t(1))
     assert cuda.cudaMemset(ctypes.c_void_p(4096), 0, ctypes.c_size_t(8)) == 0
 def on_opencl():
     cl.enqueue_copy(queue, buffer, numpy.zeros(1))

@@ -16,7 +16,7 @@ ROUNDS = 9
 
 def compile_times(count: int) -> tuple[Word, ...]:
     return ("sh", "-c", f'for i in $(seq {count}); do gcc -O2 -D_GNU_SOURCE -c "$0"; done',
-            ROOT / "examples/indexer.c")
+            ROOT / "tests/workloads/indexer.c")
 
 
 def whole_stacks() -> Figure:

@@ -34,7 +34,7 @@ def wrong_stacks() -> Iterator[Figure]:
     programs: dict[str, tuple[Word, ...]] = {
         "gcc": compile_times(30),
         "clang": ("sh", "-c", 'for i in $(seq 15); do clang -O2 -D_GNU_SOURCE -c "$0"; done',
-                  ROOT / "examples/indexer.c"),
+                  ROOT / "tests/workloads/indexer.c"),
         "sqlite3": ("sqlite3", ":memory:", QUERY, QUERY, QUERY)}
     if TRAIN.exists():
         programs["train.py"] = (torch_python(), TRAIN, STEPS)

@@ -1,6 +1,6 @@
 /*
- * The program that tools/demo profiles. It writes a made-up book, counts and ranks its words, and
- * compresses the ranking, so that its time is spread over its own code, libraries and the kernel.
+ * An ordinary program for compilers to work on while they are profiled. It writes a made-up book,
+ * counts and ranks its words, and compresses the ranking.
  */
 #include <stdint.h>
 #include <stdio.h>
