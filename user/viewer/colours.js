@@ -2,6 +2,7 @@
 // Kinds whose hues some eyes confuse differ in lightness too.
 
 import { hashText } from "./names.js";
+import { fillOfState } from "./waits.js";
 
 /** @typedef {{fill: string, ink: string}} Paint */
 
@@ -28,6 +29,8 @@ const LIGHT_INK = "#fff";
  * @returns {Paint}
  */
 export function paintOf(kind, name, dark) {
+  const ofState = kind === "mark" && fillOfState(name, dark);
+  if (ofState) return { fill: ofState, ink: DARK_INK };
   const { hue, saturation, lightness } = KINDS.get(kind) ?? {
     hue: 0,
     saturation: 0,

@@ -8,6 +8,7 @@
  * @property {number} pid
  * @property {string} [host] given only if there are several
  * @property {string} [rank]
+ * @property {boolean} [idle] it did next to no work; given only in a profile with waits
  * @property {string} [container]
  *
  * @typedef {object} Lane a run of events that share a thread and a stream, in time order

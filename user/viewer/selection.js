@@ -8,12 +8,12 @@ import { addUp, spliceStacks, stacksThrough } from "./stacks.js";
  * @typedef {import("./data.js").Lane} Lane
  * @typedef {import("./data.js").Metric} Metric
  * @typedef {import("./data.js").Profile} Profile
- * @typedef {"container" | "process" | "thread" | "stream"} Facet
+ * @typedef {"activity" | "container" | "process" | "thread" | "stream"} Facet
  * @typedef {{stacks: import("./stacks.js").Stacks, places: Int32Array | null}} Spliced
  */
 
 /** @type {Facet[]} */
-export const FACETS = ["container", "process", "thread", "stream"];
+export const FACETS = ["activity", "container", "process", "thread", "stream"];
 
 /**
  * What a lane is called in each filter. `program` stands for every process of one name.
@@ -26,6 +26,7 @@ export function facetsOf(profile, lane) {
     (thread.rank ? `, rank ${thread.rank}` : "") + (thread.host ? `, ${thread.host}` : "");
   const program = thread.process || "[unnamed]";
   return {
+    activity: thread.idle ? "idle" : "active",
     container: thread.container ?? "[no container]",
     program,
     process: thread.pid ? `${program} (${thread.pid}${place})` : program,

@@ -18,6 +18,8 @@ const BLANK = {
   range: [],
   /** @type {number[]} The span that the tracks show. */
   window: [],
+  /** @type {string[]} "active" leaves out the threads that did no work. */
+  activity: [],
   /** @type {string[]} */
   container: [],
   /** @type {string[]} */
@@ -54,7 +56,7 @@ export const RESETS = /** @type {(keyof State)[][]} */ ([
   ["zoom", "callers", "part"],
   ["search"],
   ["range", "window"],
-  ["container", "process", "thread", "stream", "focus", "ignore", "hide"],
+  ["activity", "container", "process", "thread", "stream", "focus", "ignore", "hide"],
   ["view", "function"],
 ]);
 

@@ -7,6 +7,7 @@ import { FACETS, eventsAround } from "./selection.js";
 import { toggled } from "./state.js";
 import { INDENT, RULER, TRACK_HEIGHT, TrackPainter } from "./track_painter.js";
 import { makeTracks } from "./tracks.js";
+import { isOfWaits } from "./waits.js";
 import { spellMoment, spellWeight } from "./words.js";
 
 /**
@@ -34,6 +35,7 @@ export class Timeline {
     /** The timer that drawing waits for, or 0. */
     this.pause = 0;
     this.pauseForTyping = whenChanged(() => this.beginPause());
+    this.listRows = whenChanged(() => (this.rows = this.openRows()));
     this.painter = new TrackPainter(this);
     this.drawChanges = whenChanged(() => this.painter.draw(viewer.scene()));
     this.element.hidden = !this.tracks.length;
@@ -45,7 +47,9 @@ export class Timeline {
     /** @type {(track: Track, level: number) => TrackRow[]} */
     const rowsOf = (track, level) => [
       { track, level },
-      ...(track.open ? track.children.flatMap((child) => rowsOf(child, level + 1)) : []),
+      ...(track.open ? track.children : [])
+        .filter((child) => !(child.idle && this.viewer.store.state.activity.includes("active")))
+        .flatMap((child) => rowsOf(child, level + 1)),
     ];
     const rows = this.tracks.flatMap((track) => rowsOf(track, 0));
     this.sheet.style.height = `${RULER + rows.length * TRACK_HEIGHT}px`;
@@ -178,9 +182,10 @@ export class Timeline {
       return redraw();
     }
     const adds = press.ctrlKey || press.metaKey || press.shiftKey;
-    const switches = track.metric !== scene().metric;
+    const inWall = scene().metric.name === "wall" && track.lanes[0].device === undefined;
+    const switches = track.metric !== scene().metric && !inWall;
     const drops = this.isChosen(track) && !switches;
-    const filters = FACETS.filter((facet) => facet !== "container").map((facet) => {
+    const filters = FACETS.slice(FACETS.indexOf("process")).map((facet) => {
       const values = track.filter[facet] ?? [];
       return [facet, adds ? values.reduce(toggled, store.state[facet]) : drops ? [] : values];
     });
@@ -213,9 +218,12 @@ export class Timeline {
     const bins = this.painter.binsOf(track, null);
     const level =
       bins[Math.min(Math.floor(((time - from) / (to - from)) * bins.length), bins.length - 1)];
+    const [one, many] = isOfWaits(metric)
+      ? ["waiting", "of one thread waiting"]
+      : ["busy", "of one CPU"];
     const amount = !metric.weightNs
       ? spellWeight(level, metric)
-      : `${Math.round(100 * level)}% ${track.serial ? "busy" : "of one CPU"}`;
+      : `${Math.round(100 * level)}% ${track.serial ? one : many}`;
     showTip(
       event,
       make("div", "name", this.eventAt(track, time) ?? track.title),
@@ -232,9 +240,11 @@ export class Timeline {
     for (const lane of children.length ? [] : lanes) {
       const [first, last] = eventsAround(metric, lane, time, time + 1);
       for (let i = last - 1; i >= first; i--) {
-        const name = metric.names[metric.stacks.labels[metric.nodes[i]]];
-        if (metric.times[i] + metric.weights[i] * metric.weightNs > time)
-          return `${spellWeight(metric.weights[i], metric)}: ${name}`;
+        if (metric.times[i] + metric.weights[i] * metric.weightNs <= time) continue;
+        const { labels, parents } = metric.stacks;
+        const node = metric.nodes[i];
+        const where = isOfWaits(metric) ? ` in ${metric.names[labels[parents[node]]]}` : "";
+        return `${spellWeight(metric.weights[i], metric)}: ${metric.names[labels[node]]}${where}`;
       }
     }
     return null;
@@ -244,6 +254,7 @@ export class Timeline {
   draw({ state, metric, search }) {
     const { hidden, clientWidth, clientHeight, scrollTop } = this.element;
     if (hidden) return;
+    this.listRows(state.activity);
     this.pauseForTyping(search?.marked);
     if (this.pause) return;
     const place = [clientWidth, clientHeight, scrollTop, devicePixelRatio, this.rows.length];

@@ -88,6 +88,7 @@ function listenToButtons(viewer) {
     case: () => store.set({ case: !store.state.case }),
     keep: () => narrowStacks(viewer, "focus"),
     drop: () => narrowStacks(viewer, "ignore"),
+    active: () => store.set({ activity: store.state.activity.length ? [] : ["active"] }),
     heavy: () => store.set({ heavy: !store.state.heavy }),
     flame: () => store.set({ flame: !store.state.flame }),
     reset: () => store.clear(RESETS.slice(0, -1).flat()),
@@ -153,12 +154,14 @@ export function startToolbar(viewer) {
   const drawComparison = profile.comparison && startComparison(viewer, profile.comparison);
   const legend = memo(drawLegend);
   input.addEventListener("input", () => store.set({ search: input.value }, "search"));
+  byId("active").hidden = !profile.threads.some((thread) => thread.idle);
   listenToButtons(viewer);
   return () => {
     const scene = viewer.scene();
     const { state } = scene;
     const pressed = {
       case: state.case,
+      active: state.activity.length > 0,
       heavy: state.heavy || scene.view !== "down",
       flame: state.flame,
       "show-table": showsTable(state),

@@ -7,6 +7,7 @@ import { Fitter } from "./names.js";
 import { FACETS, passingLanes } from "./selection.js";
 import { stacksThrough } from "./stacks.js";
 import { busyness } from "./tracks.js";
+import { isOfWaits, stateLayers } from "./waits.js";
 import { spellDuration, spellMoment } from "./words.js";
 
 /**
@@ -30,6 +31,11 @@ export class TrackPainter {
     const cache = () => /** @type {Map<Track, Float64Array>} */ (new Map());
     this.allBins = whenChanged(cache);
     this.matchedBins = whenChanged(cache);
+    this.waits = profile.metrics.find(isOfWaits);
+    this.layers = (this.waits ? stateLayers(this.waits) : []).map((layer) => ({
+      ...layer,
+      caches: whenChanged(cache),
+    }));
     this.matchedStacks = memo(stacksThrough);
     this.passing = memo(
       (/** @type {string[][]} */ filters) =>
@@ -42,10 +48,10 @@ export class TrackPainter {
    * @param {Uint8Array | null} counted
    * @returns {Float64Array}
    */
-  binsOf(track, counted) {
+  binsOf(track, counted, caches = counted ? this.matchedBins : this.allBins) {
     const { span } = this.timeline;
     const width = this.timeline.element.clientWidth - this.timeline.left;
-    const cache = (counted ? this.matchedBins : this.allBins)(span, width, counted);
+    const cache = caches(span, width, counted);
     // Bins of only a sample or two would show the timer's beat instead of the load.
     const { weightNs } = track.metric;
     const most = weightNs ? (span[1] - span[0]) / (8 * weightNs) : width / 5;
@@ -53,7 +59,7 @@ export class TrackPainter {
     let bins = cache.get(track);
     if (!bins && track.open && track.children.length && track.children.length <= SUMMED_LIMIT) {
       bins = track.children
-        .map((child) => this.binsOf(child, counted))
+        .map((child) => this.binsOf(child, counted, caches))
         .reduce((sums, own) => sums.map((sum, i) => sum + own[i]));
     }
     cache.set(track, (bins ??= busyness(track, span, count, counted)));
@@ -114,7 +120,13 @@ export class TrackPainter {
       theme.dark,
     );
     context.fillStyle = passes && !search ? fill : theme.line;
-    this.drawBins(context, bins, full, y);
+    if (track.metric !== this.waits || !passes || search) this.drawBins(context, bins, full, y);
+    else {
+      for (const { state, counted, caches } of this.layers) {
+        context.fillStyle = paintOf("mark", state, theme.dark).fill;
+        this.drawBins(context, this.binsOf(track, counted, caches), full, y);
+      }
+    }
     if (search && passes) {
       context.fillStyle = fill;
       this.drawBins(

@@ -1,6 +1,7 @@
 // The tree of tracks, and how busy each one is over time.
 
 import { eventsAround, facetsOf } from "./selection.js";
+import { isOfWaits } from "./waits.js";
 
 /**
  * @typedef {import("./data.js").Lane} Lane
@@ -16,6 +17,7 @@ import { eventsAround, facetsOf } from "./selection.js";
  * @property {Partial<Record<import("./selection.js").Facet, string[]>>} filter what selects it
  * @property {Track[]} children
  * @property {boolean} open
+ * @property {boolean} idle none of its threads did work
  */
 
 /**
@@ -49,11 +51,13 @@ function makeTrack(metric, title, members, filter, children) {
     lanes: members.map(({ lane }) => lane),
     weight: members.reduce((sum, { lane }) => sum + lane.weight, 0),
     serial: !children.length,
+    idle: members.every(({ facets }) => facets.activity === "idle"),
   };
 }
 
 /** @param {Track[]} tracks */
-const heaviestTracks = (tracks) => tracks.sort((a, b) => b.weight - a.weight);
+const heaviestTracks = (tracks) =>
+  tracks.sort((a, b) => Number(a.idle) - Number(b.idle) || b.weight - a.weight);
 
 /**
  * Programs, their processes and their threads. A level with one member is left out.
@@ -126,6 +130,8 @@ function deviceTracks(metric, members) {
 export function makeTracks(profile) {
   const [hosts, devices] = /** @type {Track[][]} */ ([[], []]);
   for (const metric of profile.duration ? profile.metrics : []) {
+    // Its events are those of the CPU's tracks and the waits'.
+    if (metric.name === "wall" && profile.metrics.some(isOfWaits)) continue;
     const members = metric.lanes
       .filter((lane) => lane.timed)
       .map((lane) => ({ lane, facets: facetsOf(profile, lane) }));
