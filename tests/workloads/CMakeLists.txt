@@ -19,6 +19,7 @@ stackfuse_workload(hangs)
 stackfuse_workload(host)
 stackfuse_workload(stacks odd_frames.S)
 stackfuse_workload(tasks)
+stackfuse_workload(waits)
 
 # It measures recovery, with the product's own layers.
 add_executable(hidden_cfi walks/hidden_cfi.c)
