@@ -12,6 +12,7 @@
 const volatile bool scope_is_all, time_samples;
 const volatile __u32 own_pids[2]; /* the profiler's processes, which stay out of the profile */
 
+__u32 helper_pids[2]; /* more of them, which start after the programs are loaded */
 __u32 namespace_level;
 __u64 namespace_address;
 __u64 learned_ns; /* when those two were set */
@@ -42,6 +43,12 @@ struct {
 static __always_inline void count(enum wire_counter counter, __u64 amount)
 {
 	__sync_fetch_and_add(&counters[counter], amount);
+}
+
+static __always_inline bool is_ours(__u32 pid)
+{
+	return pid == own_pids[0] || pid == own_pids[1] || pid == helper_pids[0] ||
+	       pid == helper_pids[1];
 }
 
 static __always_inline struct upid *number_at(struct pid *pid, __u32 level)
@@ -82,7 +89,7 @@ static __noinline __u32 pid_in_scope(struct task_struct *task)
 {
 	__u32 pid = visible_id(task->group_leader), *scope;
 
-	if (!pid || pid == own_pids[0] || pid == own_pids[1])
+	if (!pid || is_ours(pid))
 		return 0;
 	if (scope_is_all)
 		return pid;

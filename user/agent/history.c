@@ -1,5 +1,6 @@
 #include "agent/history.h"
 
+#include "agent/history_access.h"
 #include "base/clock.h"
 
 #include <dirent.h>
@@ -63,20 +64,19 @@ static bool is_regular(int folder, const struct dirent *entry)
 
 	if (entry->d_type != DT_UNKNOWN)
 		return entry->d_type == DT_REG;
-	return fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       S_ISREG(status.st_mode);
+	return history_access_stat(folder, entry->d_name, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 int history_list(int folder, struct history_list *list)
 {
-	AUTO_CLOSE int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int fd = history_access_open(folder, ".", O_RDONLY);
 	DIR *entries = fd < 0 ? NULL : fdopendir(fd);
 	struct history_file file;
 	int result = 0;
 
 	list->files.count = 0;
 	if (!entries)
-		return -errno;
+		return fd < 0 ? fd : -errno;
 	take_fd(&fd);
 	for (const struct dirent *entry; !result && (entry = readdir(entries));)
 		if (history_parse(entry->d_name, &file) && is_regular(folder, entry) &&

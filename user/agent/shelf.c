@@ -1,5 +1,6 @@
 #include "agent/shelf.h"
 
+#include "agent/history_access.h"
 #include "base/clock.h"
 #include "profile/rotation.h"
 
@@ -32,8 +33,8 @@ static int64_t size_of(struct shelf *shelf, const struct history_file *file, con
 {
 	struct stat status;
 
-	if (fstatat(shelf->folder, path_name(path_of(shelf, file, ending)), &status,
-		    AT_SYMLINK_NOFOLLOW) < 0)
+	if (history_access_stat(shelf->folder, path_name(path_of(shelf, file, ending)), &status) <
+	    0)
 		return -1;
 	return status.st_size;
 }
@@ -41,7 +42,7 @@ static int64_t size_of(struct shelf *shelf, const struct history_file *file, con
 static void remove_files(struct shelf *shelf, const struct history_file *file, size_t first_ending)
 {
 	for (size_t i = first_ending; i < ARRAY_SIZE(endings); i++)
-		unlinkat(shelf->folder, path_name(path_of(shelf, file, endings[i])), 0);
+		history_access_remove(shelf->folder, path_name(path_of(shelf, file, endings[i])));
 }
 
 int shelf_create(struct shelf *shelf, int64_t start_ns, int64_t limit_ns)
@@ -57,10 +58,9 @@ int shelf_create(struct shelf *shelf, int64_t start_ns, int64_t limit_ns)
 	if (result < 0)
 		return result;
 	shelf->draft = history_name(sequence + 1, start_ns, limit_ns);
-	fd = openat(shelf->folder, shelf->draft.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-		    0600);
+	fd = history_access_open(shelf->folder, shelf->draft.name, O_WRONLY | O_CREAT | O_EXCL);
 	if (fd < 0)
-		return -errno;
+		return fd;
 	remove_files(shelf, &shelf->draft, 1);
 	path_of(shelf, &shelf->draft, "");
 	return 0;

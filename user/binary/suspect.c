@@ -88,8 +88,9 @@ static bool matches(const struct suspect *file, uint64_t inode, uint64_t changed
 bool suspect_is_set_aside(uint64_t device, uint64_t inode, uint64_t changed_ns, const char *path)
 {
 	for (size_t i = 0; i < aside_count; i++)
-		if (aside[i].whole_device ? aside[i].file.device == device
-					  : matches(&aside[i].file, inode, changed_ns, path))
+		if ((aside[i].whole_device ? aside[i].file.device == device
+					   : matches(&aside[i].file, inode, changed_ns, path)) &&
+		    clock_read_ns(CLOCK_MONOTONIC) < aside[i].until_ns)
 			return true;
 	return false;
 }

@@ -37,6 +37,7 @@ struct suspect_board {
 struct set_aside {
 	struct suspect file;
 	bool whole_device;
+	uint64_t until_ns; /* on CLOCK_MONOTONIC */
 };
 
 /* For the whole process, before it has threads. Both must outlast it. */

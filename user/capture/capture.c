@@ -273,6 +273,12 @@ int capture_add_process(struct capture *capture, uint32_t pid, enum wire_scope s
 				   BPF_ANY);
 }
 
+void capture_exclude_helpers(struct capture *capture, uint32_t first, uint32_t second)
+{
+	capture->programs->bss->helper_pids[0] = first;
+	capture->programs->bss->helper_pids[1] = second;
+}
+
 void capture_run_timers(struct capture *capture, bool run)
 {
 	capture->timers_run = run;

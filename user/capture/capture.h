@@ -29,6 +29,9 @@ void capture_free(struct capture *capture);
 /* Puts a process, and those that it forks from now on, in scope. */
 int capture_add_process(struct capture *capture, uint32_t pid, enum wire_scope scope);
 
+/* Keeps two more processes out of scope, as `own_pids` does. */
+void capture_exclude_helpers(struct capture *capture, uint32_t first, uint32_t second);
+
 void capture_run_timers(struct capture *capture, bool run);
 
 /* Readable when something should be drained soon. Drain every few tens of ms in any case. */

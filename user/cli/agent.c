@@ -3,6 +3,7 @@
 
 #include "agent/fleet.h"
 #include "agent/history.h"
+#include "agent/supervisor.h"
 #include "capture/requirements.h"
 #include "cli/agent_options.h"
 #include "cli/cli.h"
@@ -55,7 +56,7 @@ static int run_job(struct agent_options *options, struct agent_job *job,
 
 	job->recorder.voice = (struct voice){ say, NULL };
 	if (!result && !(result = fleet_start(&network, &fleet, error))) {
-		result = agent_record(job, error);
+		result = supervisor_run(job, fleet.keeper, worker, error);
 		fleet_stop(&fleet);
 	}
 	collector_texts_clear(&texts);

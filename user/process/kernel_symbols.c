@@ -4,6 +4,7 @@
 #include "base/hash_map.h"
 #include "binary/ranges.h"
 #include "process/procfs.h"
+#include "process/procfs_access.h"
 
 #include <fcntl.h>
 
@@ -109,7 +110,7 @@ static bool add_line(struct kernel_symbols *symbols, char *line)
 
 static void load(struct kernel_symbols *symbols)
 {
-	int fd = openat(symbols->folder, "kallsyms", O_RDONLY | O_CLOEXEC);
+	int fd = procfs_open_file(symbols->folder, "kallsyms");
 	AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 	AUTO_FREE char *line = NULL;
 	bool whole = file;

@@ -15,6 +15,8 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 			     "events were dropped because the collector ran out of memory" },
 	[LOSS_NOT_STORED] = { LOST_SAMPLES, "not_stored",
 			      "samples were dropped while the history could not be written" },
+	[LOSS_WORKER_RESTART] = { LOST_SAMPLES, "worker_restart",
+				  "times the agent's worker crashed or hung, which left a gap" },
 
 	[LOSS_STACK_SHRUNK] = { LOST_STACKS, "stack_shrunk",
 				"stacks kept only their innermost frames because the ring buffer "
@@ -94,6 +96,9 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 			     "records of new mappings were missed, so /proc was read again" },
 	[LOSS_FILE_CHANGED] = { LOST_TRACKING, "file_changed",
 				"files were rewritten or truncated while in use" },
+	[LOSS_FILE_SET_ASIDE] = { LOST_TRACKING, "file_set_aside",
+				  "files were set aside because they crashed or hung the agent's "
+				  "worker" },
 
 	[LOSS_GPU_BATCH_DROPPED] = { LOST_GPU, "gpu_batch_dropped",
 				     "batches of device work met a full ring buffer or queue" },

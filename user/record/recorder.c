@@ -4,6 +4,7 @@
 #include "bpf/probes.h"
 #include "capture/requirements.h"
 #include "process/descendants.h"
+#include "process/privileged.h"
 #include "record/storage.h"
 
 #include <poll.h>
@@ -27,6 +28,7 @@ struct recorder {
 	struct profile_writer *writer;
 	struct series *series;
 	struct file_user owner;
+	struct recorder_hooks hooks;
 	struct storage *storage;
 	struct outbox outbox;
 	struct gpu_watch *gpu;
@@ -133,6 +135,21 @@ static int add_targets(struct recorder *recorder, const struct recorder_options 
 	return 0;
 }
 
+static void tell_of_file(struct recorder *recorder)
+{
+	if (recorder->hooks.file_begun)
+		recorder->hooks.file_begun(recorder->hooks.context, &recorder->outbox);
+}
+
+/* On a saturated machine the draining thread must still keep up. It is no loss if it may not. */
+static int favour_thread(const pid_t *tid, struct privileged_io *io)
+{
+	(void)io;
+	return setpriority(PRIO_PROCESS, privileged_client() ?: *tid, DRAINING_NICENESS) ? -errno
+											 : 0;
+}
+PRIVILEGED_OPERATION(favour_operation, favour_thread, pid_t);
+
 static void start_sampling(struct recorder *recorder)
 {
 	recorder->started = true;
@@ -141,6 +158,7 @@ static void start_sampling(struct recorder *recorder)
 	recorder->end_ns =
 		recorder->duration_ns ? recorder->start_ns + recorder->duration_ns : UINT64_MAX;
 	outbox_add(&recorder->outbox, MESSAGE_START, NULL, sizeof(struct message));
+	tell_of_file(recorder);
 	capture_run_timers(recorder->capture, true);
 	if (recorder->gpu)
 		gpu_watch_start(recorder->gpu);
@@ -149,11 +167,13 @@ static void start_sampling(struct recorder *recorder)
 static int set_up(struct recorder *recorder, const struct recorder_options *options,
 		  struct error *error)
 {
+	const struct recorder_hooks *hooks = &options->hooks;
 	struct capture_options capture = options->capture;
 	int result;
 
 	capture.rate_hz = MIN(capture.rate_hz, requirements_highest_rate());
 	if ((result = capture_new(&capture, &recorder->capture, error)) ||
+	    (hooks->loaded && (result = hooks->loaded(hooks->context, recorder->capture, error))) ||
 	    (result = open_recording(recorder, options, capture.rate_hz, error)) ||
 	    (result = connect_stages(recorder, options, error)) ||
 	    (result = add_targets(recorder, options, error)))
@@ -162,8 +182,8 @@ static int set_up(struct recorder *recorder, const struct recorder_options *opti
 		outbox_warn(&recorder->outbox,
 			    "The rate is %u Hz, all that kernel.perf_event_max_sample_rate allows.",
 			    capture.rate_hz);
-	/* On a saturated machine this thread must still keep up. It is no loss if it may not. */
-	setpriority(PRIO_PROCESS, gettid(), DRAINING_NICENESS);
+	privileged_call(&favour_operation, &(pid_t){ gettid() }, &(struct privileged_io){ 0 });
+	recorder->hooks = *hooks;
 	recorder->duration_ns = options->duration_ns;
 	recorder->start_ns = capture_now_ns(recorder->capture) + options->delay_ns;
 	recorder->commit_ns = capture_now_ns(recorder->capture) + COMMIT_EVERY_NS;
@@ -238,8 +258,10 @@ static void commit_or_turn(struct recorder *recorder, uint64_t now_ns)
 	if (turns)
 		wait_watch_cut(tracker_waits(recorder->tracker), now_ns, false);
 	commit(recorder, turns ? &turn : NULL);
-	if (turns)
+	if (turns) {
 		wait_watch_forget_stacks(tracker_waits(recorder->tracker));
+		tell_of_file(recorder);
+	}
 	if (recorder->series)
 		recorder->commit_ns = MIN(recorder->commit_ns, series_limit_ns(recorder->series));
 }

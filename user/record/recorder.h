@@ -10,6 +10,15 @@
 
 struct recorder;
 
+/* For a caller that gives up its privileges. Each may be NULL. */
+struct recorder_hooks {
+	/* BPF is loaded; there is no other thread yet, and no file of a target has been read. */
+	int (*loaded)(void *context, struct capture *capture, struct error *error);
+	/* A file has begun, and may be given notes and losses. */
+	void (*file_begun)(void *context, struct outbox *outbox);
+	void *context;
+};
+
 struct recorder_options {
 	struct capture_options capture;
 	struct gpu_options gpu;
@@ -28,6 +37,7 @@ struct recorder_options {
 	char *const *labels;	      /* each KEY=VALUE */
 	size_t label_count;
 	struct voice voice;
+	struct recorder_hooks hooks;
 };
 
 struct recorder_progress {

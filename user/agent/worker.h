@@ -1,0 +1,32 @@
+/* The process that records: it loads BPF, gives up its privileges, and only then reads any file. */
+#pragma once
+
+#include "agent/agent.h"
+#include "agent/blame.h"
+#include "agent/sandbox.h"
+
+enum worker_exit {
+	WORKER_DONE,
+	WORKER_FAILED = 90, /* and has left a message */
+	WORKER_LOST_BROKER,
+};
+
+/* Shared with the supervisor, which trusts none of it. */
+struct worker_page {
+	struct suspect_board board;
+	struct error error;
+};
+
+struct worker_job {
+	struct agent_job agent;
+	struct sandbox sandbox;
+	struct worker_page *page;
+	const struct blame *blame;
+	uint64_t untold_restarts, untold_files; /* that no recording has counted yet */
+	pid_t supervisor,
+		helper; /* the helper, if any, is kept out of the profile with its child */
+	int ready_fd;	/* gets the broker's PID, and is closed before any file is read */
+};
+
+/* For the child of a fork. */
+_Noreturn void worker_run(struct worker_job *job);
