@@ -46,11 +46,11 @@ int learn_namespace(void)
 }
 
 /* Writes a new process's scope afresh: an earlier owner of its PID may have left an entry. */
-static __always_inline void inherit_scope(struct task_struct *child, bool parent_in_scope)
+static __always_inline void inherit_scope(struct task_struct *child, bool in_scope)
 {
 	__u32 pid = visible_id(child), scope = WIRE_SCOPE_NOW;
 
-	if (!parent_in_scope)
+	if (!in_scope)
 		bpf_map_delete_elem(&processes, &pid);
 	else if (bpf_map_update_elem(&processes, &pid, &scope, BPF_ANY))
 		count(WIRE_LOST_MAP_ENTRIES, 1);
@@ -61,13 +61,13 @@ SEC("tp_btf/task_newtask")
 int on_fork(__u64 *arguments)
 {
 	struct task_struct *child = (void *)arguments[0], *parent = bpf_get_current_task_btf();
-	__u32 parent_pid = pid_in_scope(parent), pid;
+	__u32 parent_pid = pid_followed(parent), pid;
 	struct wire_fork *record;
 	__u64 sp;
 
 	if (!scope_is_all && child->pid == child->tgid)
-		inherit_scope(child, parent_pid);
-	pid = pid_in_scope(child);
+		inherit_scope(child, scope_is_cgroups ? pid_in_scope(child) : parent_pid);
+	pid = pid_followed(child);
 	if (!pid)
 		return 0;
 	sp = user_stack_pointer(child);
@@ -98,7 +98,7 @@ int on_exec(__u64 *arguments)
 
 	if (scope)
 		*scope = WIRE_SCOPE_NOW;
-	if (!pid_in_scope(task))
+	if (!pid_followed(task))
 		return 0;
 	/* A thread that was not the leader has just taken over the leader's ID. */
 	bpf_map_delete_elem(&threads, &old_key);
@@ -131,7 +131,7 @@ SEC("tp_btf/sched_process_exit")
 int on_exit(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 key = task->pid, pid = pid_in_scope(task);
+	__u32 key = task->pid, pid = pid_followed(task);
 	bool last_thread = task->signal->live.counter == 0;
 	struct wire_exit *record;
 
@@ -156,7 +156,7 @@ SEC("tp_btf/task_rename")
 int on_rename(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
-	__u32 pid = pid_in_scope(task);
+	__u32 pid = pid_followed(task);
 	struct wire_rename *record;
 	struct wire_task *renamed;
 
@@ -171,5 +171,30 @@ int on_rename(__u64 *arguments)
 	if (renamed->tid == pid)
 		__builtin_memcpy(renamed->process_name, renamed->name, WIRE_NAME_SIZE);
 	submit_task_event(record);
+	return 0;
+}
+
+/* Loaded only for a scope of cgroups. A process may be idle, and its shim is attached only now. */
+SEC("tp_btf/cgroup_attach_task")
+int on_migration(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[2];
+	__u32 pid, scope = WIRE_SCOPE_NOW;
+	__u64 place = place_of(task);
+	struct wire_header *record;
+
+	/* An earlier set may have had this number, if it differed only where no controller is. */
+	if (has_cgroup_v1)
+		bpf_map_delete_elem(&places, &place);
+	pid = pid_in_scope(task);
+	if (!pid || bpf_map_lookup_elem(&processes, &pid))
+		return 0;
+	if (bpf_map_update_elem(&processes, &pid, &scope, BPF_ANY))
+		count(WIRE_LOST_MAP_ENTRIES, 1);
+	record = reserve_task_event(sizeof(*record));
+	if (!record)
+		return 0;
+	stamp(record, WIRE_ENTER, task, pid);
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <bpf/bpf_helpers.h>
 #include <stdbool.h>
 
+#include "bpf/places.h"
 #include "bpf/wire.h"
 
 const volatile bool scope_is_all, time_samples;
@@ -84,21 +85,42 @@ static __noinline __u32 inner_id(struct task_struct *task)
 	return BPF_CORE_READ(number, nr);
 }
 
-/* The PID of the task's process if that is in scope, or else 0. */
+static __always_inline bool is_in_tree(struct task_struct *task, __u32 pid)
+{
+	__u32 *scope = bpf_map_lookup_elem(&processes, &pid);
+
+	if (scope)
+		return *scope == WIRE_SCOPE_NOW;
+	return (task->flags & PF_EXITING) &&
+	       exiting[pid % EXITING_SLOTS] == task->group_leader->start_time;
+}
+
+/*
+ * The PID of the task's process if the task is in scope, or else 0. It sends the paths of cgroups
+ * that are new, so call it before reserving a record.
+ */
 static __noinline __u32 pid_in_scope(struct task_struct *task)
 {
-	__u32 pid = visible_id(task->group_leader), *scope;
+	__u32 pid = visible_id(task->group_leader);
 
 	if (!pid || is_ours(pid))
 		return 0;
-	if (scope_is_all)
-		return pid;
-	scope = bpf_map_lookup_elem(&processes, &pid);
-	if (scope)
-		return *scope == WIRE_SCOPE_NOW ? pid : 0;
-	if (!(task->flags & PF_EXITING))
+	if (!scope_is_all && !scope_is_cgroups && !is_in_tree(task, pid))
 		return 0;
-	return exiting[pid % EXITING_SLOTS] == task->group_leader->start_time ? pid : 0;
+	return place_visit(task) ? pid : 0;
+}
+
+/* The same, but a process that has left the scope's cgroups counts: its entries need upkeep. */
+static __always_inline __u32 pid_followed(struct task_struct *task)
+{
+	__u32 pid = pid_in_scope(task);
+
+	if (pid || !scope_is_cgroups)
+		return pid;
+	pid = visible_id(task->group_leader);
+	if (!pid || pid == own_pids[0] || pid == own_pids[1])
+		return 0;
+	return bpf_map_lookup_elem(&processes, &pid) ? pid : 0;
 }
 
 /* Two plain loads cost less than a helper whose code is in no cache. */
@@ -120,6 +142,7 @@ static __noinline void identify(struct wire_task *out, struct task_struct *task,
 	out->inner_tid = inner_id(task);
 	out->start_ns = leader->start_time;
 	out->exec_id = task->self_exec_id;
+	out->place = place_of(task);
 	out->start_stack = task->mm->start_stack;
 	copy_name(out->process_name, leader);
 	copy_name(out->name, task);

@@ -25,6 +25,9 @@ enum wire_kind {
 
 	WIRE_WAIT,	 /* struct wire_wait */
 	WIRE_WAIT_STACK, /* struct wire_snapshot */
+
+	WIRE_CGROUP_PATH, /* struct wire_cgroup_path */
+	WIRE_ENTER,	  /* struct wire_header: a running process was moved into scope */
 };
 
 /* Who a record is about, by the kernel's word. IDs are the collector's namespace's. */
@@ -33,6 +36,7 @@ struct wire_task {
 	__u32 inner_pid, inner_tid; /* in the task's own namespace */
 	__u64 start_ns;		    /* of the process */
 	__u64 exec_id;
+	__u64 place;	   /* see place_wire.h */
 	__u64 start_stack; /* /proc shows it too, which tells whether /proc still shows this image
 			    */
 	char process_name[WIRE_NAME_SIZE], name[WIRE_NAME_SIZE];

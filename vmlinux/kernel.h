@@ -60,6 +60,7 @@ struct task_struct {
 	__u64 start_time;
 	char comm[16];
 	struct signal_struct *signal;
+	struct css_set *cgroups;
 	unsigned long sas_ss_sp, sas_ss_size;
 	__u64 self_exec_id;
 	struct thread_struct thread;

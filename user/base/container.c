@@ -4,15 +4,34 @@
 #include "base/hash_map.h"
 #include "base/text.h"
 
+struct container *container_copy(const struct container *container)
+{
+	size_t size = sizeof(*container);
+	struct container *copy;
+	char *end;
+
+	for (size_t i = 0; i < CONTAINER_TEXTS; i++)
+		size += strlen(container->texts[i]) + 1;
+	copy = malloc(size);
+	if (!copy)
+		return NULL;
+	end = (char *)(copy + 1);
+	for (size_t i = 0; i < CONTAINER_TEXTS; i++) {
+		copy->texts[i] = end;
+		end = stpcpy(end, container->texts[i]) + 1;
+	}
+	return copy;
+}
+
 uint64_t container_key(const struct container *container)
 {
-	const char *parts[] = { container->id, container->job, container->unit, container->cgroup,
-				*container->id ? "" : container->pod_uid };
-	uint64_t key = 0;
+	const char *parts[] = { container->id, container->job, container->unit,
+				container->pod_uid };
+	size_t i = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		key = hash_bytes(parts[i], strlen(parts[i]) + 1, key);
-	return key;
+	while (i < ARRAY_SIZE(parts) - 1 && !*parts[i])
+		i++;
+	return hash_bytes(parts[i], strlen(parts[i]), i);
 }
 
 static int shown_id_length(const char *id)

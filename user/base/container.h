@@ -30,7 +30,10 @@ struct container_title {
 	char text[CONTAINER_TITLE_SIZE];
 };
 
-/* Stands for what the cgroup's path says, which stays the same as names become known. */
+/* One block, for the caller to free; or NULL. */
+struct container *container_copy(const struct container *container);
+
+/* Stands for its ID, or else its job, unit or pod. It stays the same as names become known. */
 uint64_t container_key(const struct container *container);
 
 /* "web", "shop/cart-0/app", a short ID, "job 42" or "cron.service"; empty if there is none. */

@@ -1,6 +1,7 @@
 #include "capture/capture.h"
 
 #include "base/clock.h"
+#include "capture/cgroups.h"
 #include "capture/merge.h"
 #include "capture/requirements.h"
 #include "capture/waits.h"
@@ -112,6 +113,7 @@ static int load(struct capture *capture, const struct capture_options *options)
 	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
 	choose_programs(programs, false);
 	bpf_program__set_autoload(programs->progs.list_threads, options->census || options->waits);
+	capture_configure_cgroups(programs, options);
 	return programs__load(programs);
 }
 

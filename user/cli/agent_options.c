@@ -156,6 +156,7 @@ int agent_options_parse(int argc, char **argv, struct agent_options *options)
 				       "\"%s\" is not an option. The agent runs no command; a "
 				       "folder follows --dir.",
 				       argv[optind]);
+	options->record.target.cgroups.follows = true;
 	options->record.target.all |= record_targets_command(&options->record);
 	conflict = record_options_conflict(&options->record);
 	if (!conflict && fleet_options_check(&options->fleet, &error) < 0)

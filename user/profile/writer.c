@@ -155,10 +155,14 @@ uint32_t profile_writer_container(struct profile_writer *writer, const struct co
 		return id_unless_failed(writer, id);
 	if (!hash_map_put(&writer->containers, key, digest << 32 | id))
 		store_fail_no_memory(&writer->store);
-	store_run(&writer->store, &writer->statements.container,
-		  "REPLACE INTO containers VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "itttttttttt",
-		  (int64_t)id, texts[0], texts[1], texts[2], texts[3], texts[4], texts[5], texts[6],
-		  texts[7], texts[8], texts[9]);
+	store_run(
+		&writer->store, &writer->statements.container,
+		"INSERT INTO containers VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
+		"ON CONFLICT(id) DO UPDATE SET name = ifnull(?3, name), image = ifnull(?4, image), "
+		"runtime = ifnull(?5, runtime), pod = ifnull(?6, pod), "
+		"namespace = ifnull(?7, namespace), pod_uid = ifnull(?8, pod_uid)",
+		"itttttttttt", (int64_t)id, texts[0], texts[1], texts[2], texts[3], texts[4],
+		texts[5], texts[6], texts[7], texts[8], texts[9]);
 	return id_unless_failed(writer, id);
 }
 

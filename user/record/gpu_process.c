@@ -8,13 +8,16 @@
 
 struct gpu_thread {
 	uint32_t tid;
-	uint32_t id; /* in the recording; 0 until it is needed */
+	uint32_t id;	    /* in the recording; 0 until it is needed */
+	uint32_t container; /* in that row */
 	uint64_t ended_ns;
 	char name[WIRE_NAME_SIZE];
 };
 
 struct gpu_process {
 	struct profile_writer *writer;
+	struct place_rows *places;
+	uint64_t place; /* of its latest record */
 	const struct subject *subject;
 	const struct voice *voice;
 	struct gpu_session *cuda, *opencl;
@@ -26,14 +29,16 @@ static uint32_t find_thread(void *context, uint32_t inner_tid)
 {
 	struct gpu_process *process = context;
 	struct gpu_thread *thread = hash_map_get_pointer(&process->threads, inner_tid);
-	struct profile_thread row = { process->subject->id, 0, process->name, process->name, 0 };
+	struct profile_thread row = { process->subject->id, 0, process->name, process->name,
+				      place_rows_id(process->places, process->place) };
 
 	if (!thread)
 		return profile_writer_thread(process->writer, &row);
 	row.tid = thread->tid;
 	row.name = thread->name;
-	if (!thread->id)
+	if (!thread->id || thread->container != row.container)
 		thread->id = profile_writer_thread(process->writer, &row);
+	thread->container = row.container;
 	return thread->id;
 }
 
@@ -44,8 +49,8 @@ static void warn(void *context, const char *message)
 	process->voice->say(process->voice->context, message);
 }
 
-struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct subject *subject,
-				    const struct voice *voice)
+struct gpu_process *gpu_process_new(struct profile_writer *writer, struct place_rows *places,
+				    const struct subject *subject, const struct voice *voice)
 {
 	struct gpu_process *process = malloc(sizeof(*process));
 	struct gpu_source source = { .pid = subject->labels.pid,
@@ -55,7 +60,9 @@ struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct 
 
 	if (!process)
 		return NULL;
-	*process = (struct gpu_process){ .writer = writer, .subject = subject, .voice = voice };
+	*process = (struct gpu_process){
+		.writer = writer, .places = places, .subject = subject, .voice = voice
+	};
 	process->cuda = gpu_session_new(writer, &source);
 	process->opencl = gpu_session_new(writer, &source);
 	if (process->cuda && process->opencl)
@@ -92,6 +99,8 @@ void gpu_process_see_thread(struct gpu_process *process, const struct wire_task 
 {
 	struct gpu_thread *thread = hash_map_get_pointer(&process->threads, task->inner_tid);
 
+	if (task->place)
+		process->place = task->place;
 	if (strcmp(process->name, task->process_name) != 0) {
 		memcpy(process->name, task->process_name, WIRE_NAME_SIZE);
 		hash_map_for_each(&process->threads, slot)

@@ -3,14 +3,14 @@
 
 #include "bpf/batch.h"
 #include "profile/writer.h"
-#include "record/message.h"
+#include "record/place_rows.h"
 #include "record/voice.h"
 
 struct gpu_process;
 
 /* `subject` has its ID. It and `voice` outlive the result. */
-struct gpu_process *gpu_process_new(struct profile_writer *writer, const struct subject *subject,
-				    const struct voice *voice);
+struct gpu_process *gpu_process_new(struct profile_writer *writer, struct place_rows *places,
+				    const struct subject *subject, const struct voice *voice);
 void gpu_process_free(struct gpu_process *process);
 
 /* A process may have a shim for each back end, and each numbers its own batches and launches. */

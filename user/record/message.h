@@ -26,7 +26,7 @@ struct subject {
 	struct jit_names *jit;
 	struct gpu_process *gpu;
 	struct {
-		uint32_t id, tid;
+		uint32_t id, tid, container;
 		char process_name[WIRE_NAME_SIZE], name[WIRE_NAME_SIZE];
 	} latest_thread;
 };
@@ -45,6 +45,7 @@ enum message_kind {
 	MESSAGE_FREE,	     /* struct free_message */
 	MESSAGE_KERNEL_SYMBOL, /* struct symbol_message */
 	MESSAGE_PERF_MAP,      /* struct perf_map_message */
+	MESSAGE_PLACE,	       /* struct place_message */
 	MESSAGE_NOTE,	       /* struct note_message */
 	MESSAGE_COMMIT,	       /* struct commit_message */
 };
@@ -107,6 +108,12 @@ struct perf_map_message {
 	bool refused;
 	int fd;			       /* for the receiver; -1 unless it is a new file */
 	struct perf_map_growth growth; /* zeroed if there is none */
+};
+
+struct place_message {
+	struct message header;
+	uint64_t place;
+	struct container *container; /* for the receiver to free; NULL forgets the place */
 };
 
 struct note_message {

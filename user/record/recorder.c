@@ -2,9 +2,11 @@
 
 #include "base/clock.h"
 #include "bpf/probes.h"
+#include "capture/cgroups.h"
 #include "capture/requirements.h"
 #include "process/descendants.h"
 #include "process/privileged.h"
+#include "record/cgroup_watch.h"
 #include "record/storage.h"
 
 #include <poll.h>
@@ -33,6 +35,7 @@ struct recorder {
 	struct outbox outbox;
 	struct gpu_watch *gpu;
 	struct tracker *tracker;
+	struct cgroup_watch cgroups;
 
 	bool started, scanning;
 	uint64_t start_ns, end_ns, duration_ns;
@@ -113,6 +116,15 @@ static int add_everything(struct recorder *recorder)
 	return result;
 }
 
+static int add_cgroups(struct recorder *recorder, struct cgroup_scope *scope)
+{
+	recorder->cgroups = (struct cgroup_watch){ .scope = scope,
+						   .capture = recorder->capture,
+						   .table = tracker_table(recorder->tracker),
+						   .outbox = &recorder->outbox };
+	return cgroup_watch_start(&recorder->cgroups);
+}
+
 static int add_targets(struct recorder *recorder, const struct recorder_options *options,
 		       struct error *error)
 {
@@ -120,6 +132,8 @@ static int add_targets(struct recorder *recorder, const struct recorder_options 
 
 	if (options->capture.all)
 		result = add_everything(recorder);
+	else if (capture_follows_cgroups(&options->capture))
+		result = add_cgroups(recorder, options->capture.cgroups);
 	else if (options->command_pid)
 		result = add_process(recorder, options->command_pid, WIRE_SCOPE_AFTER_EXEC);
 	else
@@ -290,7 +304,8 @@ bool recorder_step(struct recorder *recorder, int stop_fd)
 		recorder->flush_ns = now_ns + DRAIN_EVERY_NS / 2;
 		queue_flush(recorder->outbox.queue);
 	}
-	return !storage_has_failed(recorder->storage);
+	return !storage_has_failed(recorder->storage) &&
+	       cgroup_watch_check(&recorder->cgroups, now_ns, &recorder->scanning);
 }
 
 struct recorder_progress recorder_progress(const struct recorder *recorder)

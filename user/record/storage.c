@@ -3,6 +3,7 @@
 #include "gpu/session.h"
 #include "record/gpu_process.h"
 #include "record/names.h"
+#include "record/place_rows.h"
 #include "record/shim_files.h"
 #include "record/wait_storage.h"
 
@@ -21,6 +22,7 @@ struct storage {
 	struct hash_map gpu_processes; /* by their own addresses */
 	struct hash_map subjects;      /* likewise; only for a series */
 	struct wait_storage waits;
+	struct place_rows places;
 	uint32_t truncated;
 	uint32_t frames[1 + NAMES_MOST_FRAMES + WIRE_KERNEL_FRAMES];
 };
@@ -61,16 +63,19 @@ static uint32_t thread_of(struct storage *storage, struct subject *subject,
 			  const struct wire_task *task)
 {
 	__typeof__(subject->latest_thread) *latest = &subject->latest_thread;
+	uint32_t container = place_rows_id(&storage->places, task->place);
 
-	if (latest->tid != task->tid || memcmp(latest->name, task->name, WIRE_NAME_SIZE) != 0 ||
+	if (latest->tid != task->tid || latest->container != container ||
+	    memcmp(latest->name, task->name, WIRE_NAME_SIZE) != 0 ||
 	    memcmp(latest->process_name, task->process_name, WIRE_NAME_SIZE) != 0) {
 		latest->tid = task->tid;
+		latest->container = container;
 		memcpy(latest->name, task->name, WIRE_NAME_SIZE);
 		memcpy(latest->process_name, task->process_name, WIRE_NAME_SIZE);
 		latest->id = profile_writer_thread(
 			storage->writer,
 			&(struct profile_thread){ process_of(storage, subject), task->tid,
-						  task->process_name, task->name, 0 });
+						  task->process_name, task->name, container });
 	}
 	return latest->id;
 }
@@ -137,7 +142,8 @@ static struct gpu_process *gpu_of(struct storage *storage, struct subject *subje
 {
 	if (!subject->gpu) {
 		process_of(storage, subject);
-		subject->gpu = gpu_process_new(storage->writer, subject, &storage->voice);
+		subject->gpu = gpu_process_new(storage->writer, &storage->places, subject,
+					       &storage->voice);
 		if (!subject->gpu || !hash_map_put_pointer(&storage->gpu_processes,
 							   (uintptr_t)subject->gpu, subject->gpu)) {
 			gpu_process_free(subject->gpu);
@@ -317,6 +323,9 @@ static void handle(struct storage *storage, const struct message *message)
 	case MESSAGE_PERF_MAP:
 		names_update_perf_map(storage->names, body);
 		break;
+	case MESSAGE_PLACE:
+		place_rows_update(&storage->places, body);
+		break;
 	case MESSAGE_NOTE:
 		profile_writer_note(storage->writer, "%s",
 				    ((const struct note_message *)body)->text);
@@ -345,7 +354,7 @@ int storage_new(struct profile_writer *writer, struct series *series, struct que
 
 	if (!made)
 		return -ENOMEM;
-	made->writer = made->waits.writer = writer;
+	made->writer = made->waits.writer = made->places.writer = writer;
 	made->series = series;
 	made->queue = queue;
 	made->voice = *voice;
@@ -374,6 +383,7 @@ void storage_stop(struct storage *storage)
 	names_free(storage->names);
 	hash_map_clear(&storage->gpu_processes);
 	hash_map_clear(&storage->subjects);
+	place_rows_clear(&storage->places);
 	wait_storage_clear(&storage->waits);
 	free(storage);
 }

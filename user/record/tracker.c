@@ -15,6 +15,7 @@ struct tracker {
 	struct wait_watch *waits;
 	struct python_watch *python;
 	struct python_stacks *python_stacks;
+	struct places *places;
 	struct process_table *table;
 	struct process_context *context;
 	bool timed, samples_self;
@@ -94,7 +95,10 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 	tracker->python_stacks = python_stacks_new(capture, outbox, tracker->python);
 	if (options->waits)
 		tracker->waits = wait_watch_new(tracker, capture, outbox, options->rate_hz);
-	if (tracker->python && tracker->python_stacks && (tracker->waits || !options->waits))
+	tracker->places = places_new(capture, outbox,
+				     options->cgroups ? options->cgroups->host_root_handle : -1);
+	if (tracker->places && tracker->python && tracker->python_stacks &&
+	    (tracker->waits || !options->waits))
 		tracker->table = process_table_new(
 			&(struct process_hooks){ file_seen, ended, forgotten, retire, tracker },
 			options->all);
@@ -113,6 +117,7 @@ void tracker_free(struct tracker *tracker)
 		return;
 	wait_watch_free(tracker->waits);
 	process_table_free(tracker->table);
+	places_free(tracker->places);
 	python_stacks_free(tracker->python_stacks);
 	python_watch_free(tracker->python);
 	free(tracker);
@@ -121,6 +126,11 @@ void tracker_free(struct tracker *tracker)
 struct process_table *tracker_table(const struct tracker *tracker)
 {
 	return tracker->table;
+}
+
+struct places *tracker_places(const struct tracker *tracker)
+{
+	return tracker->places;
 }
 
 const struct tracker_counts *tracker_counts(const struct tracker *tracker)
@@ -303,6 +313,14 @@ static void handle_exec(struct tracker *tracker, const struct wire_exec *record)
 		python_watch_see_exec(tracker->python, process, record);
 }
 
+static void handle_entry(struct tracker *tracker, const struct wire_task *task)
+{
+	struct process *process = process_table_get(tracker->table, task);
+
+	if (process && process->stale)
+		process_read_maps(process, true);
+}
+
 static void see_thread(struct tracker *tracker, enum message_kind kind,
 		       const struct wire_task *task)
 {
@@ -316,6 +334,7 @@ static void handle_record(struct tracker *tracker, const struct wire_header *hea
 {
 	const void *record = header;
 
+	places_see(tracker->places, header);
 	switch (header->kind) {
 	case WIRE_SAMPLE:
 		if (!tracker->sieve.keeps || tracker->sieve.keeps(tracker->sieve.context, record))
@@ -346,6 +365,9 @@ static void handle_record(struct tracker *tracker, const struct wire_header *hea
 		break;
 	case WIRE_EXEC:
 		handle_exec(tracker, record);
+		break;
+	case WIRE_ENTER:
+		handle_entry(tracker, &header->task);
 		break;
 	case WIRE_RENAME:
 		see_thread(tracker, MESSAGE_THREAD, &header->task);
@@ -408,6 +430,7 @@ bool tracker_drain(struct tracker *tracker, uint64_t time_ns)
 	if (tracker->gpu)
 		gpu_watch_settle(tracker->gpu);
 	process_table_expire(tracker->table);
+	places_expire(tracker->places);
 	python_stacks_expire(tracker->python_stacks);
 	return true;
 }

@@ -4,6 +4,7 @@
 #include "capture/census.h"
 #include "process/table.h"
 #include "record/gpu_watch.h"
+#include "record/places.h"
 #include "record/wait_watch.h"
 
 struct tracker;
@@ -20,6 +21,7 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 void tracker_free(struct tracker *tracker);
 
 struct process_table *tracker_table(const struct tracker *tracker);
+struct places *tracker_places(const struct tracker *tracker);
 const struct tracker_counts *tracker_counts(const struct tracker *tracker);
 
 /* NULL unless waits are recorded. */
