@@ -112,7 +112,7 @@ static bool is_out_of_time(struct pusher *pusher)
 static void back_off(struct pusher *pusher, const struct push_outcome *outcome)
 {
 	uint64_t first_ns = MIN(pusher->job.options->interval_ns, NS_PER_SECOND);
-	uint64_t most_ns = MIN(first_ns << MIN(pusher->failures, 16), LONGEST_PAUSE_NS);
+	uint64_t half_ns = MIN(first_ns << MIN(pusher->failures, 16), LONGEST_PAUSE_NS) / 2;
 	uint64_t chance = hash_mix(clock_read_ns(CLOCK_MONOTONIC), getpid());
 
 	if (!pusher->failures++)
@@ -120,7 +120,7 @@ static void back_off(struct pusher *pusher, const struct push_outcome *outcome)
 		    "cannot push: %s.\nIt will be tried again, and catch up from the history.",
 		    outcome->reason);
 	pusher->status.failing = true;
-	if (!pause_for(pusher, MAX(most_ns / 2, outcome->retry_after_ns) + chance % (most_ns / 2)))
+	if (!pause_for(pusher, MAX(half_ns, outcome->retry_after_ns) + chance % (half_ns ?: 1)))
 		pusher->deadline_ns = 1;
 }
 
@@ -383,9 +383,10 @@ void pusher_run(struct pusher *pusher)
 	}
 }
 
+/* Whether the mark is of files that are gone. `end` has no time where its file is yet to come. */
 static bool is_past(const struct slice_mark *mark, const struct slice_mark *end)
 {
-	bool begun = mark->rows[METRIC_CPU] || mark->rows[METRIC_GPU] || mark->rows[METRIC_WAIT];
+	bool begun = slice_mark_has_rows(mark);
 
 	return mark->sequence > end->sequence + (end->wall_ns && !begun) ||
 	       (mark->sequence == end->sequence && begun && !end->wall_ns);

@@ -8,6 +8,8 @@
 /* So that sums of a damaged file's numbers cannot overflow. */
 #define NUMBER_LIMIT (INT64_C(1) << 61)
 
+#define LONGEST_SPAN_NS (UINT64_C(8) * 24 * 3600 * NS_PER_SECOND) /* more than --rotate allows */
+
 static const struct {
 	const char *name, *time;
 } tables[SLICE_METRICS] = {
@@ -62,7 +64,9 @@ static int open_file(int folder, const struct history_file *entry, struct open_f
 	file->offset_ns = ask(file, "SELECT wall_offset_ns FROM recording", 0);
 	file->complete = ask(file, "SELECT complete FROM recording", 0);
 	file->start_ns = ask_time(file, "SELECT start_ns FROM recording");
+	/* A damaged span would make slices without end. */
 	file->end.wall_ns = ask_time(file, "SELECT end_ns FROM recording");
+	file->end.wall_ns = MIN(file->end.wall_ns, file->start_ns + LONGEST_SPAN_NS);
 	for (int i = 0; i < SLICE_METRICS; i++) {
 		int64_t last;
 
@@ -109,6 +113,14 @@ static uint64_t find_last_row(struct open_file *file, const struct slice *slice,
 	return ask(file, sql, last);
 }
 
+static bool has_rows_after(const struct open_file *file, const struct slice_mark *mark)
+{
+	for (int i = 0; i < SLICE_METRICS; i++)
+		if (file->end.rows[i] > mark->rows[i])
+			return true;
+	return false;
+}
+
 static void choose_end(struct open_file *file, uint64_t span_ns, struct slice *slice)
 {
 	struct slice_mark *to = &slice->to;
@@ -117,7 +129,8 @@ static void choose_end(struct open_file *file, uint64_t span_ns, struct slice *s
 
 	/* Commits and pushes do not keep step, which should leave no sliver behind. */
 	to->sequence = slice->from.sequence;
-	to->wall_ns = file->end.wall_ns <= slice->start_ns + span_ns * 3 / 2 + NS_PER_SECOND
+	to->wall_ns = file->end.wall_ns <= slice->start_ns + span_ns * 3 / 2 + NS_PER_SECOND ||
+				      !has_rows_after(file, &slice->from)
 			      ? MAX(file->end.wall_ns, slice->start_ns)
 			      : slice->start_ns + span_ns;
 	for (int i = 0; i < SLICE_METRICS; i++) {
@@ -141,20 +154,16 @@ static void choose_end(struct open_file *file, uint64_t span_ns, struct slice *s
 static int read_file(const struct slice_request *request, struct open_file *file, bool is_last,
 		     struct slice *slice)
 {
-	bool begun = slice->from.rows[METRIC_CPU] || slice->from.rows[METRIC_GPU] ||
-		     slice->from.rows[METRIC_WAIT];
-
 	/* The clock may have been set back since the file before. */
-	slice->start_ns = begun || slice->from.wall_ns <= file->end.wall_ns
-				  ? MAX(slice->from.wall_ns, file->start_ns)
-				  : file->start_ns;
+	slice->start_ns =
+		slice_mark_has_rows(&slice->from) || slice->from.wall_ns <= file->end.wall_ns
+			? MAX(slice->from.wall_ns, file->start_ns)
+			: file->start_ns;
 	if (!slice->to.sequence)
 		choose_end(file, request->span_ns, slice);
 	slice->end_ns = MAX(slice->to.wall_ns, slice->start_ns);
 	slice->next = slice->to;
-	slice->more = slice->to.wall_ns < file->end.wall_ns;
-	for (int i = 0; i < SLICE_METRICS; i++)
-		slice->more |= slice->to.rows[i] < file->end.rows[i];
+	slice->more = slice->to.wall_ns < file->end.wall_ns || has_rows_after(file, &slice->to);
 	if (!slice->more && (file->complete || !is_last)) {
 		slice->next = (struct slice_mark){ .sequence = slice->to.sequence + 1,
 						   .wall_ns = slice->end_ns };

@@ -19,6 +19,11 @@ struct slice_mark {
 	uint64_t wall_ns;	      /* the time reached, or 0 */
 };
 
+static inline bool slice_mark_has_rows(const struct slice_mark *mark)
+{
+	return mark->rows[METRIC_CPU] || mark->rows[METRIC_GPU] || mark->rows[METRIC_WAIT];
+}
+
 /* Why some history could not be followed. */
 enum slice_miss {
 	MISS_DELETED,
