@@ -124,6 +124,9 @@ static enum push_verdict judge(const struct push_link *link, const struct http_a
 	/* That includes a wrong address or token, which someone can mend. */
 	if (status < 500 || (status >= 502 && status <= 504))
 		return VERDICT_RETRY;
+	/* Pyroscope may give its rate limit as a 500 over OTLP, and catching up can meet it. */
+	if (says(answer, "push rate limit ("))
+		return VERDICT_RETRY;
 	/* OTLP forbids another try. */
 	return link->protocol == PUSH_OTLP ? VERDICT_REJECTED : VERDICT_FAULT;
 }
