@@ -169,6 +169,14 @@ def test_a_nonsensical_address_shows_the_whole_profile(service):
     assert service.rows() == WHOLE
 
 
+def test_the_graph_opens_where_a_long_trunk_forks(viewer):
+    with Recording() as recording:
+        for leaf in "left", "right":
+            recording.sample(*["trunk"] * 100, leaf, count=500)
+        recording.sample("sliver")
+    assert viewer.report().rows()[-1] == [("left", 50), ("right", 50)]
+
+
 def test_the_deepest_stack_can_be_scrolled_to(viewer):
     with Recording() as recording:
         recording.sample(*["again"] * 19999, "bottom")

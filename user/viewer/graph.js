@@ -140,9 +140,16 @@ export class Graph {
     this.scrolled = Math.min(Math.max(this.scrolled, end), (row - 1) * ROW_HEIGHT);
   }
 
-  /** Leaves the zoomed frame where it is, unless that would hide it or most of its callees. */
+  /**
+   * Leaves the zoomed frame where it is, unless that would hide it or most of its callees.
+   * With no zoom, it goes past a trunk that would take most of the window.
+   */
   scrollToZoomed() {
-    const top = (this.layout?.zoomed.depth ?? 0) * ROW_HEIGHT;
+    let top = (this.layout?.zoomed.depth ?? 0) * ROW_HEIGHT;
+    if (!top && this.viewer.scene().view === "down") {
+      const fork = (this.layout?.trunkDepth() ?? 0) * ROW_HEIGHT;
+      if (fork > this.element.clientHeight / 2) top = fork;
+    }
     if (top < this.scrolled || top > this.scrolled + this.element.clientHeight / 3)
       this.scrolled = top - 3 * ROW_HEIGHT;
   }

@@ -12,6 +12,7 @@
 
 const NARROWEST = 1.5;
 const NARROWEST_CROWD = 0.4;
+const TRUNK_SHARE = 0.99;
 /** Past this many boxes, further rows are laid out only as they are scrolled to. */
 const EAGER_BOXES = 15000;
 
@@ -77,6 +78,13 @@ export class Layout {
       x += width;
     }
     endRun();
+  }
+
+  /** The depth at which the stacks first fork, slivers aside; 0 if they never do. */
+  trunkDepth() {
+    const least = TRUNK_SHARE * this.zoomed.total;
+    const end = this.rows.findIndex((row) => row.every((box) => box.frame.total < least));
+    return Math.max(end - 1, 0);
   }
 
   /**
