@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 import pyopencl as cl  # type: ignore
 
-SIDE, FRAMES, PASSES = 640, 40, 4
+SIDE, FRAMES, PASSES = 640, 20, 3
 GAIN = 1.25
 
 KERNELS = """
@@ -41,8 +41,12 @@ kernel void smooth(global const uchar *from, global uchar *to)
 
 kernel void sharpen(global const uchar *from, global uchar *to)
 {
-    to[HERE] = convert_uchar_sat(5 * near(from, 0, 0) - near(from, -1, 0) - near(from, 1, 0) -
-                                 near(from, 0, -1) - near(from, 0, 1));
+    float sum = 0;
+
+    for (int down = -2; down <= 2; down++)
+        for (int right = -2; right <= 2; right++)
+            sum += near(from, right, down);
+    to[HERE] = convert_uchar_sat(2 * from[HERE] - sum / 25);
 }
 """
 
@@ -57,15 +61,22 @@ class Denoiser:
                                  for _ in range(2))
 
     def apply(self, kernel: Any) -> None:
-        kernel(self.queue, (SIDE, SIDE), None, self.front, self.back)
+        kernel.set_args(self.front, self.back)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (SIDE, SIDE), None)
         self.front, self.back = self.back, self.front
+
+    def remove_noise(self) -> None:
+        for _ in range(PASSES):
+            self.apply(self.smooth_kernel)
+
+    def restore_edges(self) -> None:
+        self.apply(self.sharpen_kernel)
 
     def denoise(self, pixels: bytes) -> bytearray:
         result = bytearray(len(pixels))
         cl.enqueue_copy(self.queue, self.front, pixels)
-        for _ in range(PASSES):
-            self.apply(self.smooth_kernel)
-        self.apply(self.sharpen_kernel)
+        self.remove_noise()
+        self.restore_edges()
         cl.enqueue_copy(self.queue, result, self.front)
         return result
 

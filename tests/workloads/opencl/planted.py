@@ -5,7 +5,7 @@ import time
 
 import pyopencl as cl
 
-STEPS, STALL = 20, 0.03
+STEPS, STALL, LEAD = 20, 0.03, 4
 
 queue = cl.CommandQueue(cl.create_some_context(interactive=False))
 buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4 << 16)
@@ -16,50 +16,56 @@ table_lock = threading.Lock()
 
 
 def spin(seconds):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         sum(range(1000))
 
 
-def preprocess():
-    spin(STALL)
+def preprocess(seconds):
+    spin(seconds)
 
 
-def poll():
-    time.sleep(STALL)
+def poll(seconds):
+    time.sleep(seconds)
 
 
-def take_lock():
+def take_lock(seconds):
     with table_lock:
         pass
 
 
-def read_results():
+def read_results(seconds):
     """One value at a time, waiting for each."""
-    value = bytearray(4)
-    for i in range(1000):
+    value, end = bytearray(4), time.monotonic() + seconds
+    while time.monotonic() < end:
         cl.enqueue_copy(queue, value, buffer)
 
 
 def log_progress():
     """A lesser cause, which must not come out on top."""
-    spin(STALL / 10)
+    spin(STALL / 20)
+
+
+def work():
+    kernel(queue, (1 << 16,), None, buffer)
+    queue.finish()
 
 
 def main(cause):
-    stalled_ns = 0
-    for step in range(STEPS + 1):
-        kernel(queue, (1 << 16,), None, buffer)
-        queue.finish()
-        if step == STEPS:
-            return stalled_ns
+    work()
+    began, stalled = time.monotonic(), 0
+    for _ in range(STEPS):
         log_progress()
+        # A starved machine stretches all else, so the cause keeps ahead of that.
+        seconds = max(STALL, LEAD * (time.monotonic() - began - stalled) - stalled)
         if cause is take_lock:
             table_lock.acquire()
-            threading.Timer(STALL, table_lock.release).start()
-        start_ns = time.monotonic_ns()
-        cause()
-        stalled_ns += time.monotonic_ns() - start_ns
+            threading.Timer(seconds, table_lock.release).start()
+        start = time.monotonic()
+        cause(seconds)
+        stalled += time.monotonic() - start
+        work()
+    return round(stalled * 1e9)
 
 
 print(main(globals()[sys.argv[1]]))
