@@ -1,8 +1,19 @@
 /* Keeps the task maps true through fork, exec, exit and rename, and tells the collector. */
 #pragma once
 
+#include "bpf/probes.h"
 #include "bpf/python_tasks.h"
 #include "bpf/rings.h"
+
+static __always_inline void add_task_time(const __u64 *start_ns)
+{
+	if (time_samples)
+		count(WIRE_TIMED_TASKS_NS, bpf_ktime_get_ns() - *start_ns);
+}
+
+#define TIME_THIS_PROGRAM                                                                          \
+	__attribute__((cleanup(add_task_time), unused)) const __u64 program_start_ns =             \
+		time_samples ? bpf_ktime_get_ns() : 0
 
 static __always_inline void *reserve_task_event(__u64 size)
 {
@@ -60,6 +71,7 @@ static __always_inline void inherit_scope(struct task_struct *child, bool in_sco
 SEC("tp_btf/task_newtask")
 int on_fork(__u64 *arguments)
 {
+	TIME_THIS_PROGRAM;
 	struct task_struct *child = (void *)arguments[0], *parent = bpf_get_current_task_btf();
 	__u32 parent_pid = pid_followed(parent), pid;
 	struct wire_fork *record;
@@ -88,6 +100,7 @@ int on_fork(__u64 *arguments)
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *arguments)
 {
+	TIME_THIS_PROGRAM;
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 old_key = arguments[1], pid = visible_id(task);
 	__u32 *scope = bpf_map_lookup_elem(&processes, &pid);
@@ -119,8 +132,11 @@ int on_exec(__u64 *arguments)
 	record->command_size = size;
 	if (bpf_probe_read_user(record->command, size, (void *)task->mm->arg_start))
 		record->command_size = 0;
-	/* It may be an interpreter, whose frames cannot be read until the collector has seen it. */
-	if (is_new)
+	/*
+	 * It may be an interpreter, whose frames cannot be read until the collector has seen it. Or
+	 * it starts a container, whose names can be read only while that runs.
+	 */
+	if (is_new || record->header.task.inner_pid == 1)
 		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 	else
 		submit_task_event(record);
@@ -130,6 +146,7 @@ int on_exec(__u64 *arguments)
 SEC("tp_btf/sched_process_exit")
 int on_exit(void)
 {
+	TIME_THIS_PROGRAM;
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 key = task->pid, pid = pid_followed(task);
 	bool last_thread = task->signal->live.counter == 0;
@@ -155,6 +172,7 @@ int on_exit(void)
 SEC("tp_btf/task_rename")
 int on_rename(__u64 *arguments)
 {
+	TIME_THIS_PROGRAM;
 	struct task_struct *task = (void *)arguments[0];
 	__u32 pid = pid_followed(task);
 	struct wire_rename *record;
@@ -170,7 +188,11 @@ int on_rename(__u64 *arguments)
 	bpf_probe_read_kernel_str(renamed->name, WIRE_NAME_SIZE, (void *)arguments[1]);
 	if (renamed->tid == pid)
 		__builtin_memcpy(renamed->process_name, renamed->name, WIRE_NAME_SIZE);
-	submit_task_event(record);
+	/* A shim has started, and its work is lost until the collector attaches. */
+	if (collector_is_frugal && *(__u64 *)renamed->name == *(const __u64 *)SHIM_THREAD_NAME)
+		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	else
+		submit_task_event(record);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "bpf/tasks.h"
 
 const volatile __u32 cpus_per_ring = 1, sample_ring_count = 1;
+const volatile bool collector_is_frugal;
 const volatile __u64 sample_ring_size, task_ring_size, batch_ring_size;
 
 /*
@@ -44,5 +45,6 @@ static __always_inline void *sample_ring(__u32 index)
  */
 static __always_inline __u64 wakeup_flag(__u64 used, __u64 size)
 {
-	return used > size / 8 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	return used > (collector_is_frugal ? size / 4 : size / 8) ? BPF_RB_FORCE_WAKEUP
+								  : BPF_RB_NO_WAKEUP;
 }

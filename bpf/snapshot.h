@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "bpf/newcomer.h"
 #include "bpf/python.h"
-#include "bpf/rings.h"
 #include "bpf/stack_plan.h"
 
 /*
@@ -176,7 +176,7 @@ static __always_inline bool send_whole(void *context, const struct plan *plan, _
 	} else {
 		copy_stack(snapshot, plan, pages);
 	}
-	bpf_ringbuf_submit(snapshot, wakeup_flag(used, sample_ring_size));
+	bpf_ringbuf_submit(snapshot, snapshot_wakeup_flag(plan->pid, used));
 	return true;
 }
 

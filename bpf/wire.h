@@ -140,6 +140,9 @@ struct wire_thread {
 	struct wire_python_thread python;
 };
 
+/* A process that has lived no longer than this may well end before the collector next looks. */
+#define WIRE_YOUNG_NS 2000000000
+
 enum wire_counter {
 	WIRE_LOST_SAMPLES,
 	WIRE_LOST_LAUNCHES,
@@ -152,5 +155,6 @@ enum wire_counter {
 	WIRE_TIMED_NS,
 	WIRE_TIMED_BYTES,
 	WIRE_TIMED_PYTHON_NS,
+	WIRE_TIMED_TASKS_NS, /* of the programs that follow tasks */
 	WIRE_COUNTERS
 };

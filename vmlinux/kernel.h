@@ -40,7 +40,7 @@ struct file {
 
 struct mm_struct {
 	struct file *exe_file;
-	unsigned long start_code, end_code, start_stack, arg_start, arg_end;
+	unsigned long start_code, end_code, start_stack, arg_start, arg_end, exec_vm;
 };
 
 struct signal_struct {

@@ -60,6 +60,17 @@ static void committed(void *context, const struct series_news *news)
 			status->losses[cause] += news->losses[cause];
 }
 
+static void tell_cost(const struct recorder *recorder, struct voice voice)
+{
+	struct recorder_progress end = recorder_progress(recorder);
+	char text[128];
+
+	snprintf(text, sizeof(text), "BPF took %.2f ms in all: %.2f for samples, %.2f for tasks.",
+		 (double)(end.timed_ns + end.tasks_ns) / NS_PER_MS,
+		 (double)end.timed_ns / NS_PER_MS, (double)end.tasks_ns / NS_PER_MS);
+	voice.say(voice.context, text);
+}
+
 int agent_record(const struct agent_job *job, struct error *error)
 {
 	uint64_t file_bytes = MIN(job->most_bytes / FILES_AT_LEAST, FILE_MOST_BYTES);
@@ -80,11 +91,15 @@ int agent_record(const struct agent_job *job, struct error *error)
 						   settle,
 						   committed,
 						   &agent };
+	/* Waits come in bursts that would overflow the rings of a collector that sleeps. */
+	options.capture.frugal = !options.capture.waits;
 	result = recorder_new(&options, &recorder, error);
 	if (!result) {
 		while (recorder_step(recorder, job->stop_fd))
 			continue;
 		result = recorder_finish(recorder, error);
+		if (options.capture.timed)
+			tell_cost(recorder, options.voice);
 	}
 	job->status->sequence = 0;
 	recorder_free(recorder);

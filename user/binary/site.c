@@ -148,3 +148,17 @@ struct site *site_add(struct binary *binary, uint64_t offset)
 	}
 	return site;
 }
+
+struct arena site_give_up_all(struct binary *binary)
+{
+	struct arena arena = binary->arena;
+
+	binary->arena = (struct arena){ 0 };
+	hash_map_clear(&binary->sites);
+	/* libdw keeps every entry that it has read. */
+	if (binary->cfi)
+		dwarf_cfi_end(binary->cfi);
+	binary->cfi = NULL;
+	binary->cfi_sought = false;
+	return arena;
+}

@@ -41,7 +41,10 @@ struct site {
 	bool unnamed;	 /* that thread's too */
 };
 
-/* Lives as long as the binary. NULL only if memory runs out. */
+/* Forgets all of the binary's sites, and returns the arena that holds them. */
+struct arena site_give_up_all(struct binary *binary);
+
+/* Lives as long as the binary, or that arena. NULL only if memory runs out. */
 struct site *site_add(struct binary *binary, uint64_t offset);
 
 static inline struct site *site_get(struct binary *binary, uint64_t offset)

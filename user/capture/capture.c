@@ -65,7 +65,7 @@ static void size_rings(struct capture *capture, const struct capture_options *op
 	uint64_t count = MIN(howmany(online, CPUS_FOR_A_RING), WIRE_SAMPLE_RINGS);
 	uint64_t size = options->rate_hz * online * USUAL_SNAPSHOT / 2 / count;
 
-	size = MIN(MAX(size, 8 * MEGABYTE), 64 * MEGABYTE);
+	size = MIN(MAX(size, (options->frugal ? 4 : 8) * MEGABYTE), 64 * MEGABYTE);
 	/* Many threads may wake at once. */
 	if (options->waits)
 		size *= 2;
@@ -74,7 +74,8 @@ static void size_rings(struct capture *capture, const struct capture_options *op
 	settings->sample_ring_count = count;
 	settings->cpus_per_ring = howmany(possible, count);
 	settings->sample_ring_size = power_of_two_from(size);
-	settings->task_ring_size = 4 * MEGABYTE;
+	settings->task_ring_size =
+		(options->frugal && online <= CPUS_FOR_A_RING ? 2 : 4) * MEGABYTE;
 	settings->batch_ring_size = options->gpu ? 8 * MEGABYTE : MACHINE_PAGE;
 
 	capture->merge.ring_count = FIRST_SAMPLE_RING + count;
@@ -109,6 +110,7 @@ static int load(struct capture *capture, const struct capture_options *options)
 	if (!options->all)
 		bpf_map__set_max_entries(programs->maps.threads, THREADS_IN_A_TREE);
 	programs->rodata->scope_is_all = options->all;
+	programs->rodata->collector_is_frugal = options->frugal;
 	programs->rodata->time_samples = options->timed;
 	memcpy(programs->rodata->own_pids, options->own_pids, sizeof(options->own_pids));
 	choose_programs(programs, false);
@@ -168,7 +170,8 @@ static int open_offline_cpus(struct capture *capture)
 
 		if (cpu->page)
 			continue;
-		result = cpu_open(cpu, (int)i, pages, capture->rate_hz, program);
+		result = cpu_open(cpu, (int)i, pages, capture->rate_hz,
+				  capture->programs->rodata->collector_is_frugal, program);
 		if (result == -ENODEV)
 			continue;
 		if (result < 0)

@@ -14,6 +14,7 @@ struct capture_options {
 	bool gpu;		      /* make room for the shims' batches */
 	bool census;		      /* load what census_take needs */
 	bool waits;		      /* attach to the scheduler */
+	bool frugal;		      /* it is drained once a second, or when capture_fd says so */
 	bool timed;		      /* the timer's program measures itself */
 	bool verbose;		      /* libbpf and the verifier may speak on standard error */
 	uint32_t own_pids[2];	      /* kept out of scope */

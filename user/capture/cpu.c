@@ -50,11 +50,11 @@ union record {
 struct event_request {
 	uint32_t cpu;
 	uint32_t rate_hz; /* of the timer; 0 for the side band */
+	uint32_t wakeup_bytes;
 };
 
 static int open_requested(const struct event_request *request, struct privileged_io *io)
 {
-	/* Each record wakes us, so that a file is opened before it can be deleted. */
 	struct perf_event_attr attributes = { .config = PERF_COUNT_SW_DUMMY,
 					      .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
 					      .mmap = 1,
@@ -63,7 +63,7 @@ static int open_requested(const struct event_request *request, struct privileged
 					      .comm_exec = 1,
 					      .ksymbol = 1,
 					      .watermark = 1,
-					      .wakeup_watermark = 1 };
+					      .wakeup_watermark = request->wakeup_bytes };
 
 	if (request->rate_hz)
 		attributes =
@@ -82,14 +82,17 @@ static int open_requested(const struct event_request *request, struct privileged
 }
 PRIVILEGED_OPERATION(event_operation, open_requested, struct event_request);
 
-static int open_event(int number, uint32_t rate_hz)
+static int open_event(int number, uint32_t rate_hz, uint32_t wakeup_bytes)
 {
-	return privileged_open(&event_operation, &(struct event_request){ number, rate_hz }, -1);
+	return privileged_open(&event_operation,
+			       &(struct event_request){ number, rate_hz, wakeup_bytes }, -1);
 }
 
-static int open_side_band(struct cpu *cpu, int number, size_t pages)
+static int open_side_band(struct cpu *cpu, int number, size_t pages, bool frugal)
 {
-	int fd = open_event(number, 0);
+	/* Waking at each record gets a file opened before it can be deleted. 0 is half the buffer.
+	 */
+	int fd = open_event(number, 0, frugal ? 0 : 1);
 
 	if (fd < 0)
 		return fd;
@@ -111,7 +114,7 @@ static int open_side_band(struct cpu *cpu, int number, size_t pages)
 
 static int open_timer(struct cpu *cpu, int number, uint32_t rate_hz, int program)
 {
-	int fd = open_event(number, rate_hz);
+	int fd = open_event(number, rate_hz, 0);
 
 	if (fd < 0)
 		return fd;
@@ -123,9 +126,9 @@ static int open_timer(struct cpu *cpu, int number, uint32_t rate_hz, int program
 	return 0;
 }
 
-int cpu_open(struct cpu *cpu, int number, size_t pages, uint32_t rate_hz, int program)
+int cpu_open(struct cpu *cpu, int number, size_t pages, uint32_t rate_hz, bool frugal, int program)
 {
-	int result = open_side_band(cpu, number, pages);
+	int result = open_side_band(cpu, number, pages, frugal);
 
 	if (!result)
 		result = open_timer(cpu, number, rate_hz, program);

@@ -19,9 +19,10 @@ struct cpu {
 
 /*
  * Starts the side band, with fewer pages if locked memory is short, and prepares the timer.
+ * Each mapping makes the side band readable, or if `frugal` only a good many do.
  * Returns -ENODEV if the CPU is offline, and -EMLINK if not even a few pages may be locked.
  */
-int cpu_open(struct cpu *cpu, int number, size_t pages, uint32_t rate_hz, int program);
+int cpu_open(struct cpu *cpu, int number, size_t pages, uint32_t rate_hz, bool frugal, int program);
 void cpu_close(struct cpu *cpu);
 
 void cpu_run_timer(const struct cpu *cpu, bool run);

@@ -19,6 +19,7 @@ enum {
 	OPTION_ROTATE,
 	OPTION_RETAIN,
 	OPTION_MAX_SIZE,
+	OPTION_DWARF,
 };
 
 static const struct option own_options[] = {
@@ -26,13 +27,14 @@ static const struct option own_options[] = {
 	{ "rotate", required_argument, NULL, OPTION_ROTATE },
 	{ "retain", required_argument, NULL, OPTION_RETAIN },
 	{ "max-size", required_argument, NULL, OPTION_MAX_SIZE },
+	{ "dwarf", no_argument, NULL, OPTION_DWARF },
 };
 
 /* These mean what they do for `record`. Those that it does not have are passed over. */
 static const char *const shared_options[] = {
 	"all",	 "pid",	       "cgroup", "container",	"pod",	     "rate",
 	"label", "no-dwarf",   "no-gpu", "buffer-size", "verbose",   "duration",
-	"wait",	 "gpu-stacks", "self",	 "help",	"host-root",
+	"wait",	 "gpu-stacks", "self",	 "help",	"host-root", "stats",
 };
 
 static void print_help(void)
@@ -51,11 +53,12 @@ static void print_help(void)
 	     "  -d, --duration TIME     stop after this long\n"
 	     "  --label KEY=VALUE       stored in each file; may be repeated\n"
 	     "  --wait                  also record the time that threads spend off the CPU\n"
-	     "  --no-dwarf              read no debug files, lines or inlined frames\n"
+	     "  --dwarf                 read debug files, lines and inlined frames too\n"
 	     "  --no-gpu                leave GPU work out\n"
 	     "  --gpu-stacks N|all      launch stacks a second for each process\n"
 	     "  --buffer-size MB        room for samples between the kernel and the agent\n"
 	     "  --self                  let the agent's own threads be sampled\n"
+	     "  --stats                 say at the end what the BPF programs cost\n"
 	     "  -v, --verbose           show the messages of libbpf and the verifier\n");
 	fleet_options_print_help();
 	puts("Examples:\n"
@@ -107,6 +110,9 @@ static int parse_option(struct agent_options *options, int option, char *value, 
 			return record_wrong_value(error, "--max-size", value,
 						  "a size of 4M or more, such as 500M or 2G");
 		return 0;
+	case OPTION_DWARF:
+		options->record.no_dwarf = false;
+		return 0;
 	default:
 		if (fleet_options_has(option))
 			return fleet_options_apply(&options->fleet, option, value, error);
@@ -134,12 +140,14 @@ int agent_options_parse(int argc, char **argv, struct agent_options *options)
 	struct error error;
 	int option;
 
-	*options = (struct agent_options){ .record = { .arguments = argv, .rate_hz = DEFAULT_RATE },
-					   .folder = DEFAULT_FOLDER,
-					   .rotate_ns = HOUR_NS,
-					   .retain_ns = 7 * DAY_NS,
-					   .most_bytes = UINT64_C(1) << 30,
-					   .fleet = fleet_options_default() };
+	*options = (struct agent_options){
+		.record = { .arguments = argv, .rate_hz = DEFAULT_RATE, .no_dwarf = true },
+		.folder = DEFAULT_FOLDER,
+		.rotate_ns = HOUR_NS,
+		.retain_ns = 7 * DAY_NS,
+		.most_bytes = UINT64_C(1) << 30,
+		.fleet = fleet_options_default()
+	};
 	list_options(all);
 	while ((option = getopt_long(argc, argv, "+:ap:F:d:gvh", all, NULL)) != -1) {
 		if (option == 'h') {

@@ -89,6 +89,12 @@ struct binary *process_open(struct process *process, struct mapping *mapping)
 	return file->binary;
 }
 
+void process_open_all(struct process *process)
+{
+	for (size_t i = 0; i < process->space.mappings.count; i++)
+		process_open(process, &process->space.mappings.items[i]);
+}
+
 static void add_mapping(struct process *process, const struct mapping_notice *notice,
 			uint64_t wall_ns, bool open_file)
 {
@@ -121,7 +127,7 @@ void process_map(struct process *process, const struct mapping_notice *notice)
 		address_space_clear(&process->space);
 		process->stale = true;
 	}
-	add_mapping(process, notice, context->time_ns + context->wall_offset_ns, true);
+	add_mapping(process, notice, context->time_ns + context->wall_offset_ns, !context->frugal);
 }
 
 static bool is_listed_as(const struct mapping *mapping, const struct mapping_notice *notice)

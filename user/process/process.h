@@ -9,6 +9,7 @@ struct process;
 struct process_context {
 	struct binary_cache *cache;
 	struct mapped_file *vdso;
+	bool frugal; /* files are opened only when they are needed, and checked less often */
 	int64_t wall_offset_ns;
 	uint64_t time_ns; /* of the event in hand */
 
@@ -49,7 +50,7 @@ void process_free(struct process *process);
 /* Takes mappings, command and rank from the parent. */
 void process_inherit(struct process *child, const struct process *parent);
 
-/* Applies the kernel's announcement, and opens the file at once: it may soon be deleted. */
+/* Applies the kernel's announcement, and unless frugal opens the file, lest it be deleted. */
 void process_map(struct process *process, const struct mapping_notice *notice);
 
 /* Adds what /proc lists, if /proc still shows this image. Files can be opened later, on demand. */
@@ -57,6 +58,9 @@ void process_read_maps(struct process *process, bool open_files);
 
 /* Returns the mapping's binary, opening it if need be; NULL for anonymous memory. */
 struct binary *process_open(struct process *process, struct mapping *mapping);
+
+/* Opens every file that it maps. */
+void process_open_all(struct process *process);
 
 /* Lets go of files that are no longer mapped. Each binary is checked once for each `sweep`. */
 void process_sweep(struct process *process, uint64_t sweep);

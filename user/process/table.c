@@ -9,6 +9,7 @@
 #define GRACE_NS (250 * NS_PER_MS)
 #define EXPIRE_EVERY_NS (100 * NS_PER_MS)
 #define SWEEP_EVERY_NS (2 * NS_PER_SECOND)
+#define FRUGAL_SWEEP_EVERY_NS (10 * NS_PER_SECOND)
 #define REREAD_EVERY_NS NS_PER_SECOND
 
 struct process_table {
@@ -265,6 +266,13 @@ void process_table_map(struct process_table *table, uint32_t pid,
 		process_map(process, notice);
 }
 
+void process_table_visit(struct process_table *table,
+			 void (*visit)(void *context, struct process *process), void *context)
+{
+	hash_map_for_each(&table->by_pid, slot)
+		visit(context, slot->pointer);
+}
+
 void process_table_distrust(struct process_table *table)
 {
 	hash_map_for_each(&table->by_pid, slot) {
@@ -325,7 +333,8 @@ void process_table_expire(struct process_table *table)
 		}
 	}
 	table->ended.count = kept;
-	if (time_ns >= table->swept_ns + SWEEP_EVERY_NS) {
+	if (time_ns >=
+	    table->swept_ns + (table->context.frugal ? FRUGAL_SWEEP_EVERY_NS : SWEEP_EVERY_NS)) {
 		bool first = !table->swept_ns;
 
 		table->swept_ns = time_ns;

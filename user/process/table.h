@@ -47,6 +47,10 @@ void process_table_exit(struct process_table *table, const struct wire_exit *rec
 void process_table_map(struct process_table *table, uint32_t pid,
 		       const struct mapping_notice *notice);
 
+/* Visits the latest image of each PID. */
+void process_table_visit(struct process_table *table,
+			 void (*visit)(void *context, struct process *process), void *context);
+
 /* Announcements were missed. */
 void process_table_distrust(struct process_table *table);
 

@@ -16,6 +16,7 @@ struct names {
 	/* Frames by address: in the kernel's own text, and in code that comes and goes. */
 	struct hash_map fixed, loaded;
 	uint32_t unknown_kernel, unmapped, recovered;
+	bool modules_unchecked;
 };
 
 struct names *names_new(struct profile_writer *writer, const struct debug_options *options)
@@ -194,6 +195,12 @@ uint32_t names_kernel_frame(struct names *names, uint64_t address)
 {
 	uint32_t frame = hash_map_get(&names->fixed, address);
 
+	if (!frame && names->modules_unchecked &&
+	    !kernel_symbols_is_fixed(names->kernel, address)) {
+		names->modules_unchecked = false;
+		if (kernel_symbols_check_modules(names->kernel))
+			hash_map_clear(&names->loaded);
+	}
 	if (!frame)
 		frame = hash_map_get(&names->loaded, address);
 	if (!frame && (frame = name_kernel_address(names, address)))
@@ -247,6 +254,5 @@ void names_announce_kernel_code(struct names *names, const struct symbol_message
 
 void names_check_kernel(struct names *names)
 {
-	if (kernel_symbols_check_modules(names->kernel))
-		hash_map_clear(&names->loaded);
+	names->modules_unchecked = true;
 }

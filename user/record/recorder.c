@@ -14,6 +14,7 @@
 
 #define DRAIN_EVERY_NS (50 * NS_PER_MS)
 #define COMMIT_EVERY_NS NS_PER_SECOND
+#define FRUGAL_CHECK_CPUS_EVERY_NS (5 * NS_PER_SECOND)
 #define RETRY_NS NS_PER_MS
 /* Running processes are read in slices, so that a large machine does not delay the start. */
 #define FIRST_SCAN_NS (20 * NS_PER_MS)
@@ -37,10 +38,10 @@ struct recorder {
 	struct tracker *tracker;
 	struct cgroup_watch cgroups;
 
-	bool started, scanning;
+	bool started, scanning, frugal;
 	uint64_t start_ns, end_ns, duration_ns;
-	uint64_t drain_ns, flush_ns, commit_ns; /* when each is next due */
-	struct tracker_counts counts;		/* at the end */
+	uint64_t drain_ns, flush_ns, commit_ns, cpus_ns; /* when each is next due */
+	struct tracker_counts counts;			 /* at the end */
 };
 
 static int open_recording(struct recorder *recorder, const struct recorder_options *options,
@@ -198,6 +199,7 @@ static int set_up(struct recorder *recorder, const struct recorder_options *opti
 			    capture.rate_hz);
 	privileged_call(&favour_operation, &(pid_t){ gettid() }, &(struct privileged_io){ 0 });
 	recorder->hooks = *hooks;
+	recorder->frugal = capture.frugal;
 	recorder->duration_ns = options->duration_ns;
 	recorder->start_ns = capture_now_ns(recorder->capture) + options->delay_ns;
 	recorder->commit_ns = capture_now_ns(recorder->capture) + COMMIT_EVERY_NS;
@@ -244,7 +246,7 @@ static uint64_t drain(struct recorder *recorder)
 	if (!whole || recorder->scanning || tracker_is_hurried(recorder->tracker))
 		recorder->drain_ns = now_ns + RETRY_NS;
 	else
-		recorder->drain_ns = now_ns + DRAIN_EVERY_NS;
+		recorder->drain_ns = now_ns + (recorder->frugal ? COMMIT_EVERY_NS : DRAIN_EVERY_NS);
 	return now_ns;
 }
 
@@ -275,33 +277,44 @@ static void commit_or_turn(struct recorder *recorder, uint64_t now_ns)
 	if (turns) {
 		wait_watch_forget_stacks(tracker_waits(recorder->tracker));
 		tell_of_file(recorder);
+		tracker_purge_sites(recorder->tracker);
 	}
 	if (recorder->series)
 		recorder->commit_ns = MIN(recorder->commit_ns, series_limit_ns(recorder->series));
+}
+
+static void check_cpus(struct recorder *recorder, uint64_t now_ns)
+{
+	unsigned arrived = capture_check_cpus(recorder->capture);
+
+	recorder->cpus_ns = recorder->frugal ? now_ns + FRUGAL_CHECK_CPUS_EVERY_NS : 0;
+	if (arrived) {
+		outbox_lose(&recorder->outbox, LOSS_CPU_UNWATCHED, arrived);
+		process_table_distrust(tracker_table(recorder->tracker));
+	}
 }
 
 bool recorder_step(struct recorder *recorder, int stop_fd)
 {
 	uint64_t turn_ns = recorder->started ? recorder->end_ns : recorder->start_ns, now_ns;
 
-	if (wait_until(recorder, MIN(recorder->drain_ns, turn_ns), stop_fd) ||
+	if (wait_until(recorder, MIN(MIN(recorder->drain_ns, recorder->commit_ns), turn_ns),
+		       stop_fd) ||
 	    capture_now_ns(recorder->capture) >= recorder->end_ns)
 		return false;
 	now_ns = drain(recorder);
 	if (!recorder->started && now_ns >= recorder->start_ns)
 		start_sampling(recorder);
 	if (now_ns >= recorder->commit_ns) {
-		unsigned arrived = capture_check_cpus(recorder->capture);
-
 		recorder->commit_ns = now_ns + COMMIT_EVERY_NS;
-		if (arrived) {
-			outbox_lose(&recorder->outbox, LOSS_CPU_UNWATCHED, arrived);
-			process_table_distrust(tracker_table(recorder->tracker));
-		}
+		if (now_ns >= recorder->cpus_ns)
+			check_cpus(recorder, now_ns);
 		commit_or_turn(recorder, now_ns);
+		recorder->flush_ns = now_ns;
 	}
 	if (now_ns >= recorder->flush_ns) {
-		recorder->flush_ns = now_ns + DRAIN_EVERY_NS / 2;
+		recorder->flush_ns =
+			now_ns + (recorder->frugal ? COMMIT_EVERY_NS : DRAIN_EVERY_NS / 2);
 		queue_flush(recorder->outbox.queue);
 	}
 	return !storage_has_failed(recorder->storage) &&
@@ -319,6 +332,7 @@ struct recorder_progress recorder_progress(const struct recorder *recorder)
 		.counts = recorder->tracker ? *tracker_counts(recorder->tracker) : recorder->counts,
 		.timed_samples = capture_counter(recorder->capture, WIRE_TIMED_SAMPLES),
 		.timed_ns = capture_counter(recorder->capture, WIRE_TIMED_NS),
+		.tasks_ns = capture_counter(recorder->capture, WIRE_TIMED_TASKS_NS),
 		.python_ns = capture_counter(recorder->capture, WIRE_TIMED_PYTHON_NS),
 		.timed_bytes = capture_counter(recorder->capture, WIRE_TIMED_BYTES),
 	};

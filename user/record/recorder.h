@@ -45,6 +45,7 @@ struct recorder_progress {
 	uint64_t elapsed_ns, lost_samples;
 	struct tracker_counts counts;
 	uint64_t timed_samples, timed_ns, timed_bytes; /* of the timer's BPF program */
+	uint64_t tasks_ns;			       /* that BPF spent on following tasks */
 	uint64_t python_ns;			       /* that BPF spent on Python frames */
 };
 
@@ -53,8 +54,8 @@ int recorder_new(const struct recorder_options *options, struct recorder **recor
 		 struct error *error);
 
 /*
- * Waits some tens of milliseconds at most, and handles what has come. False once `stop_fd` is
- * readable, the duration is over or writing has failed.
+ * Waits some tens of milliseconds at most, or if frugal a second, and handles what has come. False
+ * once `stop_fd` is readable, the duration is over or writing has failed.
  */
 bool recorder_step(struct recorder *recorder, int stop_fd);
 

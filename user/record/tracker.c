@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "record/census_feed.h"
 #include "record/python_stacks.h"
+#include "record/site_purge.h"
 
 /* Recovery may do a million steps a second, each of up to 300 ns, and as many at a stretch. */
 #define RECOVERY_STEP_NS 1000
@@ -107,6 +108,7 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 		return NULL;
 	}
 	tracker->context = process_table_context(tracker->table);
+	tracker->context->frugal = options->frugal;
 	set_time(tracker, capture_now_ns(capture));
 	return tracker;
 }
@@ -268,6 +270,11 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 	}
 	if (is_own_thread(tracker, process, &snapshot->header.task))
 		return;
+	/* It may be gone, and its files out of reach, by the time that its next samples are read.
+	 */
+	if (tracker->context->frugal &&
+	    snapshot->header.time_ns < process->start_ns + WIRE_YOUNG_NS)
+		process_open_all(process);
 	between_programs = process->in_exec || (snapshot->flags & WIRE_NO_USER);
 	/* The old registers go with the new address space, and the work is the old program's call.
 	 */
@@ -306,11 +313,16 @@ static void handle_batch(struct tracker *tracker, const struct wire_batch *batch
 static void handle_exec(struct tracker *tracker, const struct wire_exec *record)
 {
 	struct process *process;
+	struct mapping *program;
 
 	process_table_end_exec(tracker->table, record);
 	process = process_table_get(tracker->table, &record->header.task);
-	if (process)
-		python_watch_see_exec(tracker->python, process, record);
+	if (!process)
+		return;
+	/* Any program may turn out to be an interpreter. */
+	if (record->is_new && (program = address_space_find(&process->space, record->start_code)))
+		process_open(process, program);
+	python_watch_see_exec(tracker->python, process, record);
 }
 
 static void handle_entry(struct tracker *tracker, const struct wire_task *task)
@@ -440,6 +452,11 @@ int tracker_take_census(struct tracker *tracker, const struct census_request *re
 	struct census_feed feed = { tracker->table, tracker->python, { handle, tracker } };
 
 	return census_feed_run(&feed, tracker->capture, request);
+}
+
+void tracker_purge_sites(struct tracker *tracker)
+{
+	site_purge(tracker->table, &tracker->cache, tracker->outbox);
 }
 
 void tracker_set_sieve(struct tracker *tracker, struct tracker_sieve sieve)

@@ -49,3 +49,6 @@ bool tracker_is_hurried(const struct tracker *tracker);
 
 /* Moves into the outbox the losses that the kernel and the lower layers have counted. */
 void tracker_collect_losses(struct tracker *tracker);
+
+/* Call it now and then in a recording that has no end. */
+void tracker_purge_sites(struct tracker *tracker);
