@@ -168,8 +168,9 @@ PRIVILEGED_OPERATION(favour_operation, favour_thread, pid_t);
 static void start_sampling(struct recorder *recorder)
 {
 	recorder->started = true;
-	wait_watch_start(tracker_waits(recorder->tracker));
-	recorder->outbox.time_ns = recorder->start_ns = capture_now_ns(recorder->capture);
+	recorder->outbox.time_ns = recorder->start_ns =
+		wait_watch_start(tracker_waits(recorder->tracker))
+			?: capture_now_ns(recorder->capture);
 	recorder->end_ns =
 		recorder->duration_ns ? recorder->start_ns + recorder->duration_ns : UINT64_MAX;
 	outbox_add(&recorder->outbox, MESSAGE_START, NULL, sizeof(struct message));

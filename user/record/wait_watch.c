@@ -7,6 +7,10 @@
 /* A stack comes microseconds after its wait. By this time it has been lost. */
 #define OVERDUE_NS (100 * NS_PER_MS)
 
+/* Python forgets its daemon threads before it exits, so sleepers' stacks are copied early. */
+#define FIRST_CUT_NS (250 * NS_PER_MS)
+#define COPIED_AFTER_NS (100 * NS_PER_MS)
+
 /* Each cut adds a row for each sleeping thread, so the more they are, the rarer it is. */
 #define CUT_FOR_A_THREAD_NS (50 * NS_PER_MS)
 #define CUT_LEAST_NS (5 * NS_PER_SECOND)
@@ -22,6 +26,7 @@ enum {
 struct open_wait {
 	uint64_t start_ns, stored_ns;
 	uint64_t cut; /* the last that listed it */
+	bool is_due;  /* at that cut, a piece was to be stored */
 	struct kept_stack *kept;
 	const struct wire_wait *copying; /* during a cut, until its stack has come */
 };
@@ -202,7 +207,7 @@ void wait_watch_see_stack(struct wait_watch *watch, struct process *process,
 		return;
 	}
 	open = hash_map_get_pointer(&watch->open, thread_key);
-	send(watch, open->copying, watch->cut_ns, process, task);
+	send(watch, open->copying, open->is_due ? watch->cut_ns : open->stored_ns, process, task);
 	open->copying = NULL;
 }
 
@@ -265,17 +270,19 @@ static bool cut_one(struct wait_watch *watch, const struct wire_wait *wait, uint
 {
 	struct open_wait *open = find_open(watch, wait);
 	bool is_missed = wait->flags & WIRE_STACK_MISSED;
+	bool is_old = is_missed || wait->start_ns + COPIED_AFTER_NS < watch->cut_ns;
 	bool is_due = MAX(watch->from_ns, open ? open->stored_ns : wait->start_ns) + least_ns <
 		      watch->cut_ns;
 
 	watch->misses_stacks |= is_missed;
 	/* The events that came before a later start have yet to be handled. */
-	if (wait->start_ns >= watch->cut_ns || !(open || is_due || is_missed) ||
+	if (wait->start_ns >= watch->cut_ns || !(open || is_due || is_old) ||
 	    !(open = open_wait(watch, wait)))
 		return false;
 	open->cut = watch->cuts;
+	open->is_due = is_due;
 	if (!open->kept)
-		open->copying = is_due || is_missed ? wait : NULL;
+		open->copying = is_due || is_old ? wait : NULL;
 	else if (is_due)
 		send(watch, wait, watch->cut_ns, NULL, &wait->header.task);
 	return open->copying;
@@ -313,7 +320,7 @@ static void cut(struct wait_watch *watch, uint64_t time_ns, uint64_t least_ns)
 	hash_map_for_each(&watch->open, slot) {
 		struct open_wait *open = slot->pointer;
 
-		if (open->copying && failure)
+		if (open->copying && open->is_due && failure)
 			send(watch, open->copying, time_ns, NULL, &open->copying->header.task);
 		open->copying = NULL;
 	}
@@ -322,17 +329,18 @@ static void cut(struct wait_watch *watch, uint64_t time_ns, uint64_t least_ns)
 	close_unlisted(watch);
 	watch->period_ns =
 		MIN(MAX(list.waits.count * CUT_FOR_A_THREAD_NS, CUT_LEAST_NS), CUT_MOST_NS);
-	watch->due_ns = time_ns + watch->period_ns;
+	watch->due_ns =
+		time_ns + MIN(MAX(time_ns - watch->from_ns, FIRST_CUT_NS), watch->period_ns);
 	free(list.waits.items);
 }
 
-void wait_watch_start(struct wait_watch *watch)
+uint64_t wait_watch_start(struct wait_watch *watch)
 {
 	struct wait_list list = { 0 };
 	int failure;
 
 	if (!watch)
-		return;
+		return 0;
 	wait_hooks_start(watch->hooks, watch->budget);
 	failure = wait_hooks_list(watch->hooks, &list);
 	if (failure)
@@ -341,7 +349,8 @@ void wait_watch_start(struct wait_watch *watch)
 		watch->misses_stacks |= list.waits.items[i].flags & WIRE_STACK_MISSED;
 	free(list.waits.items);
 	watch->from_ns = capture_now_ns(watch->capture);
-	watch->due_ns = watch->from_ns + (watch->misses_stacks ? 0 : watch->period_ns);
+	watch->due_ns = watch->from_ns + (watch->misses_stacks ? 0 : FIRST_CUT_NS);
+	return watch->from_ns;
 }
 
 void wait_watch_settle(struct wait_watch *watch)

@@ -15,8 +15,8 @@ struct wait_watch *wait_watch_new(struct tracker *tracker, struct capture *captu
 				  struct outbox *outbox, uint32_t rate_hz);
 void wait_watch_free(struct wait_watch *watch);
 
-/* Waits count from when this returns. */
-void wait_watch_start(struct wait_watch *watch);
+/* Returns the time from which waits count, or 0 for NULL. */
+uint64_t wait_watch_start(struct wait_watch *watch);
 
 void wait_watch_add(struct wait_watch *watch, const struct wire_wait *wait);
 
