@@ -1,5 +1,8 @@
 #include "agent/sandbox.h"
 
+#include "capture/requirements.h"
+#include "process/cgroup_mounts.h"
+
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/bpf.h>
@@ -14,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #define ACCOUNT "stackfuse"
@@ -66,24 +70,13 @@ static const struct {
 	{ SCMP_SYS(bpf), IS(0, BPF_ITER_CREATE) },
 };
 
-static const char *const readable_folders[] = { "/proc", "/sys" };
-
-static bool has_capability(unsigned capability)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return syscall(SYS_capget, &header, held) == 0 &&
-	       (held[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
-}
-
 static const char *find_missing_capability(void)
 {
-	if (!has_capability(CAP_SETUID))
+	if (!requirements_has_capability(CAP_SETUID))
 		return "CAP_SETUID";
-	if (!has_capability(CAP_SETGID))
+	if (!requirements_has_capability(CAP_SETGID))
 		return "CAP_SETGID";
-	return has_capability(CAP_KILL) ? NULL : "CAP_KILL";
+	return requirements_has_capability(CAP_KILL) ? NULL : "CAP_KILL";
 }
 
 int sandbox_plan(struct sandbox *sandbox, struct error *error)
@@ -125,6 +118,35 @@ static int drop_credentials(const struct sandbox *sandbox)
 	return 0;
 }
 
+static int allow_reading(int rules, const char *path)
+{
+	AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
+	struct landlock_path_beneath_attr rule = {
+		LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR, folder
+	};
+
+	if (folder < 0 ||
+	    syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0))
+		return -errno;
+	return 0;
+}
+
+/* They need not be mounted under /sys. One that cannot be reached now cannot be later either. */
+static void allow_cgroups(int rules)
+{
+	struct cgroup_mounts mounts = { 0 };
+	struct stat status;
+
+	cgroup_mounts_read(&mounts);
+	for (size_t i = 0; i < mounts.list.count; i++) {
+		const struct cgroup_mount *mount = &mounts.list.items[i];
+
+		if (stat(mount->folder, &status) == 0 && status.st_dev == mount->device)
+			allow_reading(rules, mount->folder);
+	}
+	cgroup_mounts_clear(&mounts);
+}
+
 /* Without Landlock, files that anyone may read stay readable. */
 static int hide_files(void)
 {
@@ -132,19 +154,13 @@ static int hide_files(void)
 							 2 * LANDLOCK_ACCESS_FS_MAKE_SYM - 1 };
 	AUTO_CLOSE int rules =
 		(int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+	int result;
 
 	if (rules < 0)
 		return errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM ? 0 : -errno;
-	for (size_t i = 0; i < ARRAY_SIZE(readable_folders); i++) {
-		AUTO_CLOSE int folder = open(readable_folders[i], O_PATH | O_CLOEXEC);
-		struct landlock_path_beneath_attr rule = {
-			LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR, folder
-		};
-
-		if (folder < 0 ||
-		    syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0))
-			return -errno;
-	}
+	if ((result = allow_reading(rules, "/proc") ?: allow_reading(rules, "/sys")))
+		return result;
+	allow_cgroups(rules);
 	return syscall(SYS_landlock_restrict_self, rules, 0) ? -errno : 0;
 }
 

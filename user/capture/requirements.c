@@ -8,7 +8,7 @@
 
 #define GRANT "Run as root, or add it to the container's capabilities."
 
-static bool has_capability(unsigned capability)
+bool requirements_has_capability(unsigned capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -19,27 +19,30 @@ static bool has_capability(unsigned capability)
 
 static bool may_load(void)
 {
-	return has_capability(CAP_BPF) || has_capability(CAP_SYS_ADMIN);
+	return requirements_has_capability(CAP_BPF) || requirements_has_capability(CAP_SYS_ADMIN);
 }
 
 static bool may_sample(void)
 {
-	return has_capability(CAP_PERFMON) || has_capability(CAP_SYS_ADMIN);
+	return requirements_has_capability(CAP_PERFMON) ||
+	       requirements_has_capability(CAP_SYS_ADMIN);
 }
 
 static bool may_inspect(void)
 {
-	return has_capability(CAP_SYS_PTRACE);
+	return requirements_has_capability(CAP_SYS_PTRACE);
 }
 
 static bool may_read(void)
 {
-	return has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE);
+	return requirements_has_capability(CAP_DAC_READ_SEARCH) ||
+	       requirements_has_capability(CAP_DAC_OVERRIDE);
 }
 
 static bool may_follow_mappings(void)
 {
-	return has_capability(CAP_CHECKPOINT_RESTORE) || has_capability(CAP_SYS_ADMIN);
+	return requirements_has_capability(CAP_CHECKPOINT_RESTORE) ||
+	       requirements_has_capability(CAP_SYS_ADMIN);
 }
 
 static bool is_in_first_user_namespace(void)

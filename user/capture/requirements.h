@@ -22,3 +22,5 @@ bool requirements_are_privileged(void);
 
 /* The highest sampling rate that the kernel allows at present. */
 uint32_t requirements_highest_rate(void);
+
+bool requirements_has_capability(unsigned capability);

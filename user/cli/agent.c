@@ -63,6 +63,14 @@ static int run_job(struct agent_options *options, struct agent_job *job,
 	return result;
 }
 
+/* Nobody reads an agent's summary, and months may pass before anyone reads its history. */
+static void warn_of_limits(void)
+{
+	for (const struct requirement *next = requirements; next->name; next++)
+		if (!next->is_met())
+			cli_say("%s. %s", next->lack, next->cure);
+}
+
 static int run(struct agent_options *options, struct error *error)
 {
 	AUTO_CLOSE int stop_fd = catch_signals();
@@ -74,6 +82,7 @@ static int run(struct agent_options *options, struct error *error)
 		return error_system(error, -errno, "cannot wait for signals");
 	if ((result = requirements_check(error)))
 		return result;
+	warn_of_limits();
 	umask(077);
 	folder = history_claim(options->folder, error);
 	if (folder < 0)
