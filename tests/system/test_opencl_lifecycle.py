@@ -28,6 +28,11 @@ def test_work_that_is_pending_at_exit_is_recorded_or_counted():
     assert gpu_stacks().weight("exit", "launch_in_handler", "Fill buffer_[g]") > 0
 
 
+def test_exit_waits_for_a_callback_that_comes_after_the_queue_has_finished():
+    record_steps("kernels=3", WITNESS_DELAY_US="60000")
+    assert_all_work_is_recorded(3)
+
+
 def test_thread_may_go_on_launching_through_the_exit():
     record_steps("late_handler=5 background", layers=())
     assert count_fills(7) == 10 and by_name()["Read buffer"] > 0

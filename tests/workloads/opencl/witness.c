@@ -3,6 +3,7 @@
  * through it, it appends the PID and the runtime's start and end times to the file WITNESS_LOG.
  *
  *   WITNESS_SHIFT_NS   is added to every time that it passes up, as if the device had its own clock
+ *   WITNESS_DELAY_US   holds each callback up, as a busy machine may
  *   WITNESS_REPEATS    makes it call each callback again, as the next command completes
  */
 #define CL_TARGET_OPENCL_VERSION 300
@@ -20,7 +21,7 @@ struct callback {
 };
 
 static cl_icd_dispatch next, dispatch;
-static long shift_ns;
+static long shift_ns, delay_us;
 static int log_fd, repeats;
 
 static cl_int read_time(cl_event event, cl_profiling_info name, size_t room, void *value,
@@ -51,6 +52,8 @@ static void on_complete(cl_event event, cl_int status, void *given)
 	cl_ulong start_ns = 0, end_ns = 0;
 
 	free(given);
+	if (delay_us)
+		usleep(delay_us);
 	next.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof(start_ns), &start_ns,
 				     NULL);
 	next.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof(end_ns), &end_ns,
@@ -85,6 +88,7 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
 {
 	next = *target;
 	shift_ns = strtol(getenv("WITNESS_SHIFT_NS") ?: "0", NULL, 10);
+	delay_us = strtol(getenv("WITNESS_DELAY_US") ?: "0", NULL, 10);
 	repeats = getenv("WITNESS_REPEATS") != NULL;
 	log_fd = open(getenv("WITNESS_LOG") ?: "/dev/null", O_WRONLY | O_CREAT | O_APPEND, 0644);
 	dispatch.clGetEventProfilingInfo = read_time;

@@ -8,9 +8,9 @@
 #include "shim/outbox.h"
 
 #define SLOTS (1 << 18)
-#define FINISHED_MOST (1 << 16)		   /* if the shim's thread gets no CPU */
-#define ABANDONED_NS (600 * SECOND_NS)	   /* PoCL never calls back for a failed command */
-#define EXIT_WAIT_NS (20 * MILLISECOND_NS) /* a callback may come after clFinish has returned */
+#define FINISHED_MOST (1 << 16)	       /* if the shim's thread gets no CPU */
+#define ABANDONED_NS (600 * SECOND_NS) /* PoCL never calls back for a failed command */
+#define EXIT_WAIT_NS (SECOND_NS / 2)   /* a callback may come well after clFinish has returned */
 #define NAME_PLACES (1 << 17)
 #define NAMES_SIZE (8 << 20)
 
