@@ -253,7 +253,7 @@ int cli_dump(int argc, char **argv)
 	struct error error;
 	int status = parse(argc, argv, &options);
 
-	if (status < 0 && (live_start(argv, NULL, &options.record.target, &error) < 0 ||
+	if (status < 0 && (live_start(argv, &options.record.target, &error) < 0 ||
 			   collector_describe(&options.record, &texts, &recorder, &error) < 0))
 		status = fail(&error);
 	if (status < 0)

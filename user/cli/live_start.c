@@ -10,7 +10,7 @@
 #define MEMORY_FOLDER "/dev/shm"
 #define LEAST_ROOM (32 << 20)
 
-static void run_through_sudo(char **argv, const char *extra)
+static void run_through_sudo(char **argv)
 {
 	char program[PATH_MAX];
 	const char *first[] = { "sudo", "-p",	 "stackfuse needs root. [sudo] password for %p: ",
@@ -25,13 +25,11 @@ static void run_through_sudo(char **argv, const char *extra)
 	if (!arguments || !installation_find_program(program))
 		return;
 	rest = mempcpy(arguments, first, sizeof(first));
-	if (extra)
-		*rest++ = extra;
 	memcpy(rest, argv + 1, count * sizeof(*argv));
 	execvp(arguments[0], (char **)arguments);
 }
 
-int live_start(char **argv, const char *extra, const struct target *target, struct error *error)
+int live_start(char **argv, const struct target *target, struct error *error)
 {
 	for (size_t i = 0; i < target->pids.ids.count; i++)
 		/* Signal 0 sends nothing. */
@@ -40,7 +38,7 @@ int live_start(char **argv, const char *extra, const struct target *target, stru
 					 target->pids.ids.items[i]);
 	/* Root without the capabilities, as in a container, would gain nothing from sudo. */
 	if (!requirements_are_privileged() && geteuid() != 0)
-		run_through_sudo(argv, extra);
+		run_through_sudo(argv);
 	collector_raise_descriptor_limit();
 	return requirements_check(error);
 }

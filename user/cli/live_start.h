@@ -6,10 +6,10 @@
 #include <signal.h>
 
 /*
- * Without the privileges, runs the same arguments again through sudo, and does not return. `extra`
- * is a further option, or NULL. With them, checks that the target's PIDs exist.
+ * Without the privileges, runs the same arguments again through sudo, and does not return.
+ * With them, checks that the target's PIDs exist.
  */
-int live_start(char **argv, const char *extra, const struct target *target, struct error *error);
+int live_start(char **argv, const struct target *target, struct error *error);
 
 /* As temporary_make, but in memory where it can be: these recordings are small and short-lived. */
 int live_make_temporary(char **folder, char **path, struct error *error);

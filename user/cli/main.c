@@ -10,6 +10,7 @@ static const struct {
 	{ "record", cli_record, "record a command, running processes or the whole machine" },
 	{ "report", cli_report, "turn recordings into text, flame graphs and more" },
 	{ "diff", cli_diff, "what got slower or faster, and whether it is more than noise" },
+	{ "top", cli_top, "the hottest containers, processes, functions and GPU kernels, live" },
 	{ "dump", cli_dump, "every thread's stack now, blocked ones too: for hangs" },
 	{ "agent", cli_agent, "profile all the time, and keep the history" },
 	{ "doctor", cli_doctor, "what works on this machine, and how to mend the rest" },
