@@ -1,5 +1,6 @@
 #include "record/site_names.h"
 
+#include "base/clock.h"
 #include "base/interner.h"
 #include "binary/dwarf_file.h"
 #include "binary/symbols.h"
@@ -9,12 +10,16 @@
 
 #define V8_INTERPRETER "Builtins_InterpreterEntryTrampoline"
 
+/* Files may be a second long, and a large table takes longer than that to read again. */
+#define KEEP_SYMBOLS_NS (30 * NS_PER_SECOND)
+
 struct module {
 	struct binary *binary;
 	uint32_t id; /* 0 until this file of the recording needs it */
 	struct symbols *symbols;
 	struct debug_file *debug; /* NULL if the binary cannot be read */
 	struct hash_map hurried;  /* names that will do for now, by file offset */
+	uint64_t sampled_ns; /* at the end of the last file that had it */
 	bool noted;
 };
 
@@ -206,14 +211,17 @@ static void rename_hurried(struct site_names *names, struct module *module, stru
 
 void site_names_settle(struct site_names *names)
 {
+	uint64_t now_ns = clock_read_ns(CLOCK_MONOTONIC);
+
 	hash_map_for_each(&names->modules, slot) {
 		struct module *module = slot->pointer;
 
 		if (module->debug)
 			rename_hurried(names, module, module->binary);
 		hash_map_clear(&module->hurried);
-		/* It has not been sampled for the length of a file. */
-		if (!module->id) {
+		if (module->id) {
+			module->sampled_ns = now_ns;
+		} else if (now_ns - module->sampled_ns >= KEEP_SYMBOLS_NS) {
 			symbols_free(module->symbols);
 			module->symbols = NULL;
 		}
