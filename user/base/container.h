@@ -26,6 +26,8 @@ struct container {
 
 #define CONTAINER_NONE ((struct container){ .texts = { [0 ... CONTAINER_TEXTS - 1] = "" } })
 
+#define MARK_NO_CONTAINER "[no container]"
+
 struct container_title {
 	char text[CONTAINER_TITLE_SIZE];
 };

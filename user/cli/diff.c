@@ -119,7 +119,7 @@ static int parse(int argc, char **argv, struct request *request)
 		{ "fail-above", required_argument, NULL, OPTION_FAIL_ABOVE },
 		{ "min-share", required_argument, NULL, OPTION_MIN_SHARE },
 		{ "noise", required_argument, NULL, OPTION_NOISE },
-		{ "pid", required_argument, NULL, 'p' },
+		OUTPUTS_TASK_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};

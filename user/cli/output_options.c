@@ -61,7 +61,9 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"      --ignore REGEX    no stacks with a frame that matches\n"
 		"      --from, --to TIME 2.5s from the start, -10m from now, 03:10, or ISO 8601\n"
 		"\nShape:\n"
-		"      --by LIST         add root frames: host, rank, pid, thread, device, stream\n"
+		"      --by LIST         add root frames: host, rank, pod, container, pid, "
+		"thread,\n"
+		"                        device, stream\n"
 		"      --reverse         merge stacks from the leaf\n"
 		"      --lines           add file:line to frames that have them\n",
 		record ? "stackfuse.db and stackfuse.html" : "text on standard output",
@@ -69,7 +71,11 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		diff ? DIFF_FORMAT_NAMES : FORMAT_NAMES,
 		diff ? "" : "      --sort self|total the order of functions (default: self)\n",
 		record ? " (the recording itself keeps everything)" : "",
-		record ? "" : "      --pid PID[,PID]   only these processes\n");
+		record ? ""
+		       : "      --pid PID[,PID]   only these processes\n"
+			 "      --container NAME  only this container (or its ID's start), job or "
+			 "unit\n"
+			 "      --pod [NAMESPACE/]NAME   only this pod\n");
 }
 
 struct outputs_caller outputs_default_caller(void)
@@ -173,8 +179,8 @@ static int set_title(struct outputs *outputs, const char *text, struct error *er
 
 static int add_groups(struct call_shape *shape, const char *list, struct error *error)
 {
-	static const char *const names[GROUPS] = { "host",   "rank",   "pid",
-						   "thread", "device", "stream" };
+	static const char *const names[GROUPS] = { "host", "rank",   "pod",    "container",
+						   "pid",  "thread", "device", "stream" };
 
 	do {
 		size_t length = strcspn(list, ","), place = 0;
@@ -184,10 +190,12 @@ static int add_groups(struct call_shape *shape, const char *list, struct error *
 		       (strlen(names[group]) != length || !starts_with(list, names[group])))
 			group++;
 		if (group == GROUPS)
-			return error_set(error, -EINVAL,
-					 "--by takes host, rank, pid, thread, device and stream, "
-					 "not \"%.*s\".",
-					 (int)length, list);
+			return error_set(
+				error, -EINVAL,
+				"--by takes host, rank, pod, container, pid, thread, device "
+				"and stream, "
+				"not \"%.*s\".",
+				(int)length, list);
 		while (place < shape->group_count && shape->groups[place] != group)
 			place++;
 		if (place == shape->group_count)
@@ -231,6 +239,10 @@ int outputs_option(struct outputs *outputs, int option, const char *value, struc
 		return filter_add_ids(&filter->tids, value, error);
 	case OUTPUTS_COMM:
 		return array_push(&filter->names, value) ? 0 : error_no_memory(error);
+	case OUTPUTS_CONTAINER:
+		return array_push(&filter->containers, value) ? 0 : error_no_memory(error);
+	case OUTPUTS_POD:
+		return array_push(&filter->pods, value) ? 0 : error_no_memory(error);
 	case OUTPUTS_FOCUS:
 		return filter_add_pattern(&filter->focus, value, error);
 	case OUTPUTS_IGNORE:

@@ -32,7 +32,9 @@ enum outputs_option {
 	OUTPUTS_REVERSE,
 	OUTPUTS_LINES,
 	OUTPUTS_REDACT,
-	OUTPUTS_PID, /* not in the list below, since `record` takes it for a target */
+	OUTPUTS_PID, /* these three are in a list apart, since `record` takes them for targets */
+	OUTPUTS_CONTAINER,
+	OUTPUTS_POD,
 	OUTPUTS_TID,
 	OUTPUTS_COMM,
 	OUTPUTS_ACTIVE,
@@ -63,6 +65,10 @@ enum outputs_option {
 	{ "ignore", required_argument, NULL, OUTPUTS_IGNORE }, \
 	{ "from", required_argument, NULL, OUTPUTS_FROM }, \
 	{ "to", required_argument, NULL, OUTPUTS_TO }
+#define OUTPUTS_TASK_OPTIONS \
+	{ "pid", required_argument, NULL, 'p' }, \
+	{ "container", required_argument, NULL, OUTPUTS_CONTAINER }, \
+	{ "pod", required_argument, NULL, OUTPUTS_POD }
 /* clang-format on */
 
 static inline bool outputs_takes_option(int option)

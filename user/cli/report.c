@@ -115,7 +115,7 @@ static int run(int argc, char **argv, struct outputs *outputs, struct inputs *in
 {
 	static const struct option options[] = {
 		OUTPUTS_LONG_OPTIONS,
-		{ "pid", required_argument, NULL, 'p' },
+		OUTPUTS_TASK_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};

@@ -3,6 +3,7 @@
 #include "formats/html_part.h"
 #include "formats/verdict.h"
 #include "formats/words.h"
+#include "profile/containers.h"
 
 /* The most recordings that are described one by one. */
 #define DESCRIBED_LIMIT 20
@@ -183,6 +184,9 @@ static void add_threads(yajl_gen json, const struct profile *profile,
 			json_boolean(json, "idle", true);
 		if (several_hosts && process->host)
 			json_text(json, "host", process->host);
+		if (thread->container && containers_are_telling(profile))
+			json_text(json, "container",
+				  container_title(profile_container_of(profile, ids[i])).text);
 		if (process->rank)
 			json_text(json, "rank", process->rank);
 		yajl_gen_map_close(json);

@@ -10,7 +10,7 @@
 #define STEP_LIMIT UINT64_C(1000000000)
 
 enum {
-	LABEL_LIMIT = 9
+	LABEL_LIMIT = 17
 };
 
 struct sample_type {
@@ -235,6 +235,18 @@ static void add_id_label(struct pprof_writer *writer, struct labels *labels, con
 	add_label(writer, labels, key, text);
 }
 
+static void add_container_labels(struct pprof_writer *writer, struct labels *labels,
+				 const struct container *container)
+{
+	add_label(writer, labels, "container", container->name);
+	add_label(writer, labels, "container_id", container->id);
+	add_label(writer, labels, "image", container->image);
+	add_label(writer, labels, "pod", *container->pod ? container->pod : container->pod_uid);
+	add_label(writer, labels, "namespace", container->namespace);
+	add_label(writer, labels, "slurm_job", container->job);
+	add_label(writer, labels, "unit", container->unit);
+}
+
 static void add_labels(struct pprof_writer *writer, struct labels *labels,
 		       const struct metric_event *event)
 {
@@ -251,6 +263,9 @@ static void add_labels(struct pprof_writer *writer, struct labels *labels,
 	}
 	if (process->pid)
 		add_id_label(writer, labels, "pid", process->pid);
+	if (process->inner_pid && process->inner_pid != process->pid)
+		add_id_label(writer, labels, "inner_pid", process->inner_pid);
+	add_container_labels(writer, labels, profile_container_of(profile, event->thread));
 	if (thread->tid)
 		add_id_label(writer, labels, "tid", thread->tid);
 	if (event->operation) {

@@ -1,6 +1,7 @@
 /* The summary's figures as JSON. Scripts read these keys: only add to them. */
 #include "formats/formats.h"
 
+#include "formats/container_words.h"
 #include "formats/json.h"
 #include "formats/verdict.h"
 #include "formats/wait_words.h"
@@ -186,6 +187,7 @@ static int print_summary(const struct report *report, const struct call_tree *tr
 	AUTO_FREE struct call_function *functions =
 		call_tree_functions(tree, report->order, &count);
 	yajl_gen json = functions ? yajl_gen_alloc(NULL) : NULL;
+	bool done;
 
 	if (!json)
 		return error_no_memory(error);
@@ -200,10 +202,11 @@ static int print_summary(const struct report *report, const struct call_tree *tr
 	add_functions(json, report_metric(report), functions, MIN(count, report->top));
 	wait_words_add_summary(json, report->totals);
 	add_gpu(json, report->totals);
+	done = container_words_add_summary(json, report);
 	verdict_add_to_summary(json, report);
 	yajl_gen_map_close(json);
 	yajl_gen_free(json);
-	return 0;
+	return done ? 0 : error_no_memory(error);
 }
 
 int format_summary(const struct report *report, FILE *out, struct error *error)

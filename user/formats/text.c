@@ -1,6 +1,7 @@
 /* The report for a terminal: a summary, then tables of processes, functions and device work. */
 #include "formats/formats.h"
 
+#include "formats/container_words.h"
 #include "formats/text.h"
 #include "formats/verdict.h"
 #include "formats/wait_words.h"
@@ -303,7 +304,8 @@ static bool print_text(const struct report *report, const struct call_tree *tree
 		       const struct call_function *functions, size_t count, FILE *out)
 {
 	print_head(report, out);
-	if (!print_roots(report, tree, out) || !wait_words_print_places(report, out))
+	if (!container_words_print(report, weight_heading(report), out) ||
+	    !print_roots(report, tree, out) || !wait_words_print_places(report, out))
 		return false;
 	print_functions(report, tree, functions, count, out);
 	if (report->totals->operations) {

@@ -1,6 +1,7 @@
 #include "formats/trace_events.h"
 
 #include "formats/words.h"
+#include "profile/containers.h"
 
 #include <stdarg.h>
 
@@ -194,19 +195,27 @@ uint32_t trace_thread_key(struct trace *trace, uint32_t thread)
 			  &added);
 }
 
-/* What tells a process from its namesakes in a job: " (rank 3, node7)". */
-static struct words whereabouts(const struct profile *profile,
-				const struct profile_process *process)
+struct whereabouts {
+	char text[sizeof(struct words) + CONTAINER_TITLE_SIZE];
+};
+
+/* What tells a process from its namesakes: " (rank 3, web, node7)". */
+static struct whereabouts whereabouts(const struct profile *profile, uint32_t thread)
 {
+	const struct profile_process *process = &profile_process_of(profile, thread)->process;
+	const struct container_title title = container_title(profile_container_of(profile, thread));
 	const char *host = process->host ?: "", *rank = process->rank ?: "";
-	struct words result = { "" };
+	const char *container = containers_are_telling(profile) ? title.text : "";
+	struct whereabouts result = { "" };
 
 	if (profile->sources.count == 1 && strcmp(host, profile->sources.items[0].host) == 0)
 		host = "";
-	if (*host || *rank)
-		snprintf(result.text, sizeof(result.text), " (%s%.*s%s%.*s)", *rank ? "rank " : "",
-			 words_prefix_size(rank, 10), rank, *rank && *host ? ", " : "",
-			 words_prefix_size(host, 36), host);
+	if (*host || *rank || *container)
+		snprintf(result.text, sizeof(result.text), " (%s%.*s%s%s%s%.*s)",
+			 *rank ? "rank " : "", words_prefix_size(rank, 10), rank,
+			 *rank && *container ? ", " : "", container,
+			 (*rank || *container) && *host ? ", " : "", words_prefix_size(host, 36),
+			 host);
 	return result;
 }
 
@@ -217,7 +226,7 @@ static uint32_t place_process(struct trace *trace, uint32_t thread)
 
 	return place(trace, (struct owner){ OWNER_PROCESS, trace_process_key(trace, thread), 0, 0 },
 		     process->pid, "%s%s", profile->threads.items[thread].process_name,
-		     whereabouts(profile, process).text);
+		     whereabouts(profile, thread).text);
 }
 
 struct trace_track trace_thread(struct trace *trace, uint32_t id)
@@ -272,7 +281,7 @@ struct trace_track trace_stream(struct trace *trace, const struct profile_operat
 	uint32_t pid =
 		place(trace, owner, 0, "%s%s%s for %s %u%s", device->name, *device->uuid ? " " : "",
 		      device->uuid, profile->threads.items[work->thread].process_name, process->pid,
-		      whereabouts(profile, process).text);
+		      whereabouts(profile, work->thread).text);
 
 	return (struct trace_track){
 		pid, place(trace, (struct owner){ OWNER_STREAM, pid, work->stream, lane }, 0,

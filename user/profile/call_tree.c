@@ -94,12 +94,19 @@ static uint32_t step_to_root(struct builder *builder, uint32_t node, const char 
 		    add_label(builder, (struct call_label){ text, "", FRAME_MARK, true }));
 }
 
+static uint32_t step_to_title(struct builder *builder, uint32_t node, struct container_title title,
+			      const char *none)
+{
+	return step_to_root(builder, node, "%s", *title.text ? title.text : none);
+}
+
 static uint32_t step_to_group(struct builder *builder, uint32_t node, enum call_group group,
 			      uint32_t thread_id, const struct profile_operation *operation)
 {
 	const struct profile *profile = builder->profile;
 	const struct profile_thread *thread = &profile->threads.items[thread_id];
 	const struct profile_process *process = &profile_process_of(profile, thread_id)->process;
+	const struct container *container = profile_container_of(profile, thread_id);
 	const struct profile_device *device;
 
 	if (group == GROUP_HOST)
@@ -108,6 +115,10 @@ static uint32_t step_to_group(struct builder *builder, uint32_t node, enum call_
 	if (group == GROUP_RANK)
 		return process->rank ? step_to_root(builder, node, "rank %s", process->rank)
 				     : step_to_root(builder, node, "[no rank]");
+	if (group == GROUP_POD)
+		return step_to_title(builder, node, container_pod_title(container), "[no pod]");
+	if (group == GROUP_CONTAINER)
+		return step_to_title(builder, node, container_title(container), MARK_NO_CONTAINER);
 	if (group == GROUP_PID)
 		return step_to_root(builder, node, "pid %u", process->pid);
 	if (group == GROUP_THREAD)

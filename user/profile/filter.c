@@ -1,6 +1,7 @@
 #include "profile/filter.h"
 
 #include "base/text.h"
+#include "profile/containers.h"
 #include "profile/metric.h"
 #include "profile/waits.h"
 
@@ -106,6 +107,32 @@ static bool judge(const struct filter *filter, bool lines, const struct profile 
 		verdicts->stacks[id] = verdicts->stacks[node.parent] | verdicts->frames[node.frame];
 	}
 	return true;
+}
+
+static bool is_in_pods(const struct filter *filter, const struct container *container)
+{
+	for (size_t i = 0; i < filter->pods.count; i++)
+		if (container_is_in_pod(container, filter->pods.items[i]))
+			return true;
+	return !filter->pods.count;
+}
+
+static int judge_containers(const struct filter *filter, const struct profile *profile,
+			    bool *threads, struct error *error)
+{
+	AUTO_FREE bool *chosen = calloc(profile->containers.count, sizeof(*chosen));
+	int result = 0;
+
+	if (!chosen)
+		return error_no_memory(error);
+	for (size_t i = 0; !result && i < filter->containers.count; i++)
+		result = containers_select(profile, filter->containers.items[i], chosen, error);
+	for (size_t id = 0; id < profile->containers.count; id++)
+		chosen[id] = (chosen[id] || !filter->containers.count) &&
+			     is_in_pods(filter, &profile->containers.items[id]);
+	for (size_t id = 0; id < profile->threads.count; id++)
+		threads[id] &= chosen[profile->threads.items[id].container];
+	return result;
 }
 
 static bool passes(const struct filter *filter, const struct profile *profile, uint64_t time_ns,
@@ -227,18 +254,21 @@ int filter_apply(const struct filter *filter, bool lines, struct profile *profil
 	AUTO_FREE uint8_t *stacks = calloc(profile->stacks.count, sizeof(*stacks));
 	AUTO_FREE bool *threads = calloc(profile->threads.count, sizeof(*threads));
 	const struct verdicts verdicts = { frames, stacks, threads };
+	bool of_tasks = filter->pids.count || filter->tids.count || filter->names.count ||
+			filter->containers.count || filter->pods.count;
 	int result;
 
-	if (!filter->pids.count && !filter->tids.count && !filter->names.count && !filter->focus &&
-	    !filter->ignore && !filter->from.kind && !filter->to.kind && !filter->active)
+	if (!of_tasks && !filter->focus && !filter->ignore && !filter->from.kind &&
+	    !filter->to.kind && !filter->active)
 		return 0;
 	if (!frames || !stacks || !threads || !judge(filter, lines, profile, &verdicts))
 		return error_no_memory(error);
-	result = set_range(filter, profile, error);
+	result = judge_containers(filter, profile, threads, error)
+			 ?: set_range(filter, profile, error);
 	if (result)
 		return result;
 	profile->filtered = true;
-	profile->tasks_filtered |= filter->pids.count || filter->tids.count || filter->names.count;
+	profile->tasks_filtered |= of_tasks;
 	profile_narrow_losses(profile);
 	if (!judge_waits(filter, profile, threads))
 		return error_no_memory(error);
@@ -263,6 +293,8 @@ void filter_clear(struct filter *filter)
 	hash_map_clear(&filter->pids);
 	hash_map_clear(&filter->tids);
 	free(filter->names.items);
+	free(filter->containers.items);
+	free(filter->pods.items);
 	free_patterns(filter->focus);
 	free_patterns(filter->ignore);
 	*filter = (struct filter){ 0 };

@@ -17,6 +17,7 @@ struct filter_pattern {
 struct filter {
 	struct hash_map pids, tids;
 	ARRAY(const char *) names; /* of a process or a thread */
+	ARRAY(const char *) containers, pods;
 	struct filter_pattern *focus, *ignore;
 	struct moment from, to;
 	bool active; /* only the threads that did work: see waits.h */
