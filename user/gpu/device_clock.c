@@ -8,6 +8,7 @@
 #define PROBE_DELAY_MOST_NS (100 * NS_PER_MS)
 #define READING_GAP_NS (50 * NS_PER_MS)
 #define JITTER_NS (20 * NS_PER_US)
+#define NOISE_NS (2 * NS_PER_US) /* of reading two clocks in turn */
 #define FUTURE_MOST_NS NS_PER_SECOND
 #define AGE_MOST_NS (NS_PER_SECOND * 24 * 3600)
 
@@ -29,7 +30,13 @@ static bool was_stepped(struct clock_reading older, struct clock_reading newer)
 static void add_reading(struct device_clock *clock, struct clock_reading reading)
 {
 	struct clock_reading *readings = clock->readings;
+	uint64_t slip = slip_ns(readings[0], reading);
 
+	/* Following the noise would open gaps between operations that abut. Drift adds up past it.
+	 */
+	if (clock->count && slip + NOISE_NS <= 2 * NOISE_NS &&
+	    reading.device_ns >= readings[0].device_ns)
+		reading.host_ns -= slip;
 	/* Batches can come by the thousand in a second, and must not push the history out. */
 	if (clock->count < 2 || readings[0].host_ns - readings[1].host_ns >= READING_GAP_NS ||
 	    was_stepped(readings[1], readings[0]) || was_stepped(readings[0], reading)) {

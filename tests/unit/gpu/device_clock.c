@@ -47,6 +47,18 @@ TEST(time_namespace_is_undone)
 	}
 }
 
+TEST(noise_in_the_readings_moves_nothing)
+{
+	struct device_clock clock = { 0 };
+
+	for (uint64_t tick = 0; tick < 9; tick++) {
+		tell(&clock, BOOT_NS + tick * TICK_NS, LEAD_NS + tick * TICK_NS + tick % 3 * 400, 0,
+		     0);
+		assert_converts(&clock, LEAD_NS + tick * TICK_NS - 9, BOOT_NS + tick * TICK_NS - 9,
+				0);
+	}
+}
+
 TEST(drift_is_followed_through_a_flood_of_batches)
 {
 	struct device_clock clock = { 0 };
@@ -54,7 +66,7 @@ TEST(drift_is_followed_through_a_flood_of_batches)
 	for (uint64_t ns = 0; ns <= 2 * NS_PER_SECOND; ns += NS_PER_MS)
 		tell(&clock, BOOT_NS + ns, LEAD_NS + ns + ns / 2000, 0, 0);
 	for (uint64_t ns = 0; ns < 2 * NS_PER_SECOND; ns += 7777777)
-		assert_converts(&clock, LEAD_NS + ns + ns / 2000, BOOT_NS + ns, 2);
+		assert_converts(&clock, LEAD_NS + ns + ns / 2000, BOOT_NS + ns, 2000);
 }
 
 TEST(times_on_both_sides_of_a_step_stay_in_place)
@@ -93,6 +105,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(delay_of_the_probe_moves_nothing),
 		cmocka_unit_test(time_namespace_is_undone),
+		cmocka_unit_test(noise_in_the_readings_moves_nothing),
 		cmocka_unit_test(drift_is_followed_through_a_flood_of_batches),
 		cmocka_unit_test(times_on_both_sides_of_a_step_stay_in_place),
 		cmocka_unit_test(impossible_times_are_refused),
