@@ -36,7 +36,7 @@ static void add_cause(yajl_gen json, const struct verdict_cause *cause)
 	json_integer(json, "samples", cause->witnesses);
 	json_open_array(json, "stack");
 	for (size_t i = 0; i < cause->depth; i++) {
-		AUTO_FREE char *name = profile_frame_text(cause->frames.items[i].frame, false);
+		AUTO_FREE char *name = profile_frame_text(&cause->frames.items[i].frame, false);
 
 		json_text(json, NULL, name ?: "");
 	}

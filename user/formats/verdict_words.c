@@ -130,7 +130,7 @@ void verdict_spell_cause(const struct verdict_cause *cause, char text[VERDICT_CA
 			skipped = true;
 			continue;
 		}
-		name = profile_frame_text(cause->frames.items[i].frame, false);
+		name = profile_frame_text(&cause->frames.items[i].frame, false);
 		if (!name || end - text > VERDICT_CAUSE_SIZE - 5 * NAME_WIDTH)
 			break;
 		if (end > text)

@@ -17,9 +17,10 @@ enum {
 struct node {
 	uint64_t total_ns, witnesses;
 	uint64_t explained_ns; /* by the causes below it */
+	const char *name;
 	uint32_t frame, heaviest_child;
 	enum idle_part part;
-	bool is_own, under_own, under_python;
+	bool is_own, is_code, under_own, under_python;
 	bool is_open; /* its callees stand in for it */
 };
 
@@ -90,21 +91,41 @@ static bool is_native(const struct profile_frame *frame)
 	return frame->kind == FRAME_NATIVE || frame->kind == FRAME_INLINED;
 }
 
+static bool is_layer(const struct profile_frame *frame)
+{
+	return starts_with(frame->name, "nn.Module: ");
+}
+
+/* A trace numbers each layer, as in "nn.Module: Attention_12", which would split a cause up. */
+static const char *find_name(struct tree *tree, const struct profile_frame *frame)
+{
+	const char *number = is_layer(frame) ? strrchr(frame->name, '_') : NULL;
+	struct interner *names = &tree->verdict->names;
+	uint32_t id;
+
+	if (!number || number[1 + strspn(number + 1, "0123456789")])
+		return frame->name;
+	id = interner_add(names, frame->name, number - frame->name, NULL);
+	return id ? interner_get(names, id) : frame->name;
+}
+
 /* Frames that differ only in their line are one. Returns 0 if memory runs out. */
 static uint32_t add_node(struct tree *tree, uint32_t parent, uint32_t frame_id)
 {
 	const struct profile_frame *frame = &tree->profile->frames.items[frame_id];
-	const uintptr_t key[] = { frame->kind, (uintptr_t)frame->name,
+	const char *text = find_name(tree, frame);
+	const uintptr_t key[] = { frame->kind, (uintptr_t)text,
 				  frame->kind == FRAME_PYTHON ? (uintptr_t)frame->file : 0 };
 	uint32_t name = interner_add(&tree->names, key, sizeof(key), NULL);
 	uint32_t id = name ? stack_tree_child(&tree->shape, parent, name) : 0;
 	const struct node above = tree->nodes.items[parent];
-	struct node node = { .frame = frame_id, .part = above.part };
+	struct node node = { .name = text, .frame = frame_id, .part = above.part };
 
 	if (id != tree->nodes.count)
 		return id;
 	node.under_python = above.under_python || frame->kind == FRAME_PYTHON;
 	node.is_own = is_own(tree, frame) && !(node.under_python && is_native(frame));
+	node.is_code = frame->kind != FRAME_MARK;
 	node.under_own = above.under_own || node.is_own;
 	return array_push(&tree->nodes, node) ? id : 0;
 }
@@ -188,17 +209,26 @@ static void sum_up(struct tree *tree)
 	tree->verdict->witnesses = nodes[0].witnesses;
 }
 
+static bool is_large(const struct tree *tree, uint32_t id)
+{
+	return tree->nodes.items[id].total_ns >=
+	       tree->verdict->kept_ns / 100 * (parent_of(tree, id) ? LARGE_PERCENT : LEAST_PERCENT);
+}
+
+/* Or lead to one, as a library's frame may that calls the program back. */
 static bool may_be_cause(const struct tree *tree, uint32_t id)
 {
 	const struct node *node = &tree->nodes.items[id];
 	const struct profile_frame *frame = &tree->profile->frames.items[node->frame];
-	uint64_t percent_ns = tree->verdict->kept_ns / 100;
 
-	if (!parent_of(tree, id))
-		return node->total_ns >= LEAST_PERCENT * percent_ns;
-	if (node->total_ns < LARGE_PERCENT * percent_ns || frame->kind == FRAME_DEVICE)
+	if (!is_large(tree, id) || frame->kind == FRAME_DEVICE)
 		return false;
-	return !is_native(frame) || node->is_own || !(node->under_python || node->under_own);
+	/* A wait's state says no more than its caller does. */
+	if (frame->kind == FRAME_MARK && !node->heaviest_child &&
+	    tree->nodes.items[parent_of(tree, id)].is_code)
+		return false;
+	return node->is_open || !is_native(frame) || node->is_own ||
+	       !(node->under_python || node->under_own);
 }
 
 static void weigh_causes(struct tree *tree)
@@ -206,9 +236,9 @@ static void weigh_causes(struct tree *tree)
 	for (size_t id = tree->nodes.count; --id;) {
 		struct node *node = &tree->nodes.items[id];
 
+		node->is_open = node->explained_ns > (node->total_ns - 1) / 2;
 		if (!may_be_cause(tree, id))
 			continue;
-		node->is_open = node->explained_ns > (node->total_ns - 1) / 2;
 		tree->nodes.items[parent_of(tree, id)].explained_ns +=
 			node->is_open ? node->explained_ns : node->total_ns;
 	}
@@ -219,21 +249,30 @@ static void choose_shown(struct verdict_cause *cause)
 {
 	struct cause_frame *frames = cause->frames.items;
 	size_t count = cause->frames.count, own = 0, last = 0;
-	bool has_python = false;
+	bool has_python = false, in_forward = false;
 
 	for (size_t i = count; i-- && own < SHOWN_OWN;) {
-		if (!frames[i].is_own)
+		/* Every layer's function is named forward. */
+		if (!frames[i].is_own && !(in_forward && is_layer(&frames[i].frame)))
 			continue;
+		in_forward = strcmp(frames[i].frame.name, "forward") == 0;
 		frames[i].is_shown = true;
 		if (!own++ && i + 1 < count)
 			frames[i + 1].is_shown = true;
 	}
+	/* A trace without Python frames has annotations to tell its operators apart. */
+	for (size_t i = count; i-- && !own;) {
+		if (frames[i].frame.kind == FRAME_RANGE) {
+			frames[i].is_shown = true;
+			break;
+		}
+	}
 	for (size_t i = count; i-- && !frames[i].is_own;)
-		has_python |= frames[i].frame->kind == FRAME_PYTHON;
+		has_python |= frames[i].frame.kind == FRAME_PYTHON;
 	for (size_t i = count; i-- && !frames[i].is_own && last < SHOWN_LAST + !own;) {
-		enum frame_kind kind = frames[i].frame->kind;
+		enum frame_kind kind = frames[i].frame.kind;
 
-		if (own && (has_python ? kind != FRAME_PYTHON : is_native(frames[i].frame)))
+		if (own && (has_python ? kind != FRAME_PYTHON : is_native(&frames[i].frame)))
 			continue;
 		frames[i].is_shown = true;
 		last++;
@@ -259,13 +298,47 @@ static bool describe(const struct tree *tree, uint32_t id, struct verdict_cause 
 	if (!array_reserve(&cause->frames, count))
 		return false;
 	cause->frames.count = count;
-	for (uint32_t at = leaf; count--; at = parent_of(tree, at))
+	for (uint32_t at = leaf; count--; at = parent_of(tree, at)) {
 		cause->frames.items[count] = (struct cause_frame){
-			.frame = &tree->profile->frames.items[nodes[at].frame],
+			.frame = tree->profile->frames.items[nodes[at].frame],
 			.is_own = nodes[at].is_own,
 		};
+		cause->frames.items[count].frame.name = nodes[at].name;
+	}
 	choose_shown(cause);
 	return true;
+}
+
+static size_t next_shown(const struct verdict_cause *cause, size_t from)
+{
+	while (from < cause->frames.count && !cause->frames.items[from].is_shown)
+		from++;
+	return from;
+}
+
+static bool read_alike(const struct verdict_cause *a, const struct verdict_cause *b)
+{
+	size_t i = next_shown(a, 0), j = next_shown(b, 0);
+
+	while (i < a->frames.count && j < b->frames.count &&
+	       a->frames.items[i].frame.name == b->frames.items[j].frame.name) {
+		i = next_shown(a, i + 1);
+		j = next_shown(b, j + 1);
+	}
+	return a->part == b->part && i == a->frames.count && j == b->frames.count;
+}
+
+/* Two causes that would read the same also show the frames at which they part. */
+static void tell_apart(struct verdict_cause *a, struct verdict_cause *b)
+{
+	if (!read_alike(a, b))
+		return;
+	for (size_t i = 0; i < MIN(a->frames.count, b->frames.count); i++) {
+		if (a->frames.items[i].frame.name != b->frames.items[i].frame.name) {
+			a->frames.items[i].is_shown = b->frames.items[i].is_shown = true;
+			return;
+		}
+	}
 }
 
 static bool choose_causes(struct tree *tree)
@@ -291,6 +364,9 @@ static bool choose_causes(struct tree *tree)
 	for (size_t i = 0; i < count; i++)
 		if (!describe(tree, chosen[i], &verdict->causes[verdict->cause_count++]))
 			return false;
+	for (size_t i = 0; i < count; i++)
+		for (size_t j = 0; j < i; j++)
+			tell_apart(&verdict->causes[j], &verdict->causes[i]);
 	return true;
 }
 

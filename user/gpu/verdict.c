@@ -211,6 +211,7 @@ void verdict_clear(struct verdict *verdict)
 {
 	for (size_t i = 0; i < verdict->cause_count; i++)
 		free(verdict->causes[i].frames.items);
+	interner_clear(&verdict->names);
 	free(verdict->devices.items);
 	free(verdict->ranks.items);
 	*verdict = (struct verdict){ 0 };

@@ -24,7 +24,7 @@ struct verdict_rank {
 };
 
 struct cause_frame {
-	const struct profile_frame *frame;
+	struct profile_frame frame;
 	bool is_own;   /* the program's, and not a library's */
 	bool is_shown; /* in the short form */
 };
@@ -48,6 +48,7 @@ struct verdict {
 	uint64_t witnesses;
 	struct verdict_cause causes[VERDICT_CAUSES_MOST]; /* the largest first */
 	size_t cause_count;
+	struct interner names; /* of their frames, where those are not the profile's */
 
 	ARRAY(struct verdict_rank) ranks; /* none unless there are several */
 	struct time_budget typical;	  /* of the rank with the median share of communication */
