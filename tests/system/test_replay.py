@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, ROOT, Stacks, needs_root, public_file, run, stackfuse
+from idling import PUBLIC_IDLE, as_published, verdict
 
 REPLAY = ROOT / "tools/replay"
 STANDIN = BUILD / "tests/standin"
@@ -262,9 +263,10 @@ def test_recording_has_the_threads_devices_and_total_of_the_trace():
 @needs_root
 @needs_standin
 @pytest.mark.parametrize("name", PUBLIC)
-def test_recording_of_a_public_trace_sums_to_its_total(name):
+def test_recording_of_a_public_trace_has_its_total_and_its_idle_time(name):
     operations, total_ns, launches, unlaunched = PUBLIC[name]
     assert record(public_file(f"data/gpu-traces/{name}.json.gz")).weight() == total_ns
     assert query("SELECT count(*), sum(duration_ns), count(DISTINCT nullif(launch, 0)), "
                  "sum(launch = 0) FROM gpu_operations") == [
         (operations, total_ns, launches, unlaunched)]
+    assert as_published(verdict("x.db")) == PUBLIC_IDLE[name]

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-	STALL_MS = 30,
+	STALL_MS = 100,
 	RANKS = 3,
 	SLOW_RANK = 1,
 	STEPS_MOST = 1000,
@@ -163,8 +163,6 @@ FRAME static void upload(void)
 static void with_copy(long steps)
 {
 	train(steps, upload);
-	/* The rest of the call, the copy and the wake-up, comes after the device has begun. */
-	stalled_ns = steps * STALL_MS * MS;
 }
 
 struct job {
