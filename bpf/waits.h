@@ -12,10 +12,16 @@
 #include "bpf/waits_wire.h"
 
 #define TASK_DEAD 0x80
+#define SIGNAL_GROUP_EXIT 0x4
 #define MOST_DOUBLINGS 20
+
+struct signal_struct___waits {
+	unsigned int flags;
+} __attribute__((preserve_access_index));
 
 struct task_struct___waits {
 	void *stack;
+	struct signal_struct___waits *signal;
 } __attribute__((preserve_access_index));
 
 struct thread_wait {
@@ -168,6 +174,8 @@ static __noinline bool send_wait(struct thread_wait *wait, struct task_struct *t
 	}
 	stamp(&record->header, WIRE_WAIT, task, pid);
 	record->start_ns = start_ns;
+	if (((struct task_struct___waits *)task)->signal->flags & SIGNAL_GROUP_EXIT)
+		flags |= WIRE_PROCESS_ENDS;
 	record->flags = flags | (hook_sees_end(wait) ? WIRE_STACK_FOLLOWS : 0);
 	describe_wait(record, wait, task, now_ns);
 	record->throttled_ns = throttled_since(&wait->throttle, now_ns - record->woken_ns, true);

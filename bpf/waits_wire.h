@@ -20,6 +20,8 @@ enum wire_wait_flag {
 	WIRE_STACK_FOLLOWS = 1 << 2,
 	/* The wait is not over, and the hook will not see it end: its stack must be taken now. */
 	WIRE_STACK_MISSED = 1 << 3,
+	/* The wait was ended by the exit of the whole process. */
+	WIRE_PROCESS_ENDS = 1 << 4,
 };
 
 struct wire_wait {

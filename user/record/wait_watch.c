@@ -175,15 +175,25 @@ static bool hold(struct wait_watch *watch, const struct wire_wait *wait)
 	return true;
 }
 
+/* A stack from outside lacks the scheduler's helpers, such as mutex_lock, so the hook's is better.
+ */
+static bool prefers_hook(const struct open_wait *open, const struct wire_wait *wait)
+{
+	return open->stored_ns == open->start_ns && (wait->flags & WIRE_STACK_FOLLOWS) &&
+	       !(wait->flags & WIRE_PROCESS_ENDS);
+}
+
 void wait_watch_add(struct wait_watch *watch, const struct wire_wait *wait)
 {
 	struct profile_wait parts[WAIT_PARTS];
-	const struct open_wait *open;
+	struct open_wait *open;
 
 	if (!watch)
 		return;
 	send_held(watch, wait->thread_key, NULL, NULL);
 	open = find_open(watch, wait);
+	if (open && prefers_hook(open, wait))
+		release_stack(watch, open);
 	if (!find_parts(watch, wait, watch->to_ns, parts))
 		close_wait(watch, wait->thread_key);
 	else if ((open && open->kept) || !(wait->flags & WIRE_STACK_FOLLOWS) || !hold(watch, wait))
