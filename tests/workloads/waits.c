@@ -158,18 +158,37 @@ static void open_pipes(void)
 		abort();
 }
 
-/* A child spins in the cgroup whose list of processes $LIMITED names. */
+/* Prints how long the kernel says that the cgroup was throttled, between two readings of the clock.
+ */
+static void tell_throttling(int cgroup)
+{
+	long long before_ns = clock_ns(CLOCK_MONOTONIC), throttled_ns;
+	char text[1024] = "";
+	const char *place;
+
+	if (read(openat(cgroup, "cpu.stat", O_RDONLY), text, sizeof(text) - 1) < 0 ||
+	    !(place = strstr(text, "\nthrottled_")))
+		abort();
+	throttled_ns = strtoll(strchr(place, ' '), NULL, 10) * (strstr(text, "_usec") ? 1000 : 1);
+	dprintf(STDOUT_FILENO, "limited %lld %lld %lld\n", before_ns, clock_ns(CLOCK_MONOTONIC),
+		throttled_ns);
+}
+
+/* A child spins in the cgroup that $LIMITED names. */
 static FRAME void limited(void)
 {
 	const char *path = getenv("LIMITED");
 	pid_t child = path ? fork() : -1;
 
 	if (!child) {
+		int cgroup = open(path, O_DIRECTORY);
+
 		pin(0);
 		prctl(PR_SET_NAME, "limited");
-		if (dprintf(open(path, O_WRONLY), "%d\n", getpid()) < 0)
-			_exit(1);
-		spin(40);
+		if (dprintf(openat(cgroup, "cgroup.procs", O_WRONLY), "%d\n", getpid()) < 0)
+			abort();
+		spin(30);
+		tell_throttling(cgroup);
 		_exit(0);
 	}
 	if (child > 0)
@@ -180,14 +199,10 @@ static FRAME void limited(void)
 static FRAME void mix(long number)
 {
 	struct role early[] = { { "late", late, 0 }, { "never", never, 0 }, { 0 } };
-	struct role roles[] = { { "wanderer", wanderer, 0 },
-				{ "producer", producer, 0 },
-				{ "consumer", consumer, 0 },
-				{ "ping", ping, 0 },
-				{ "pong", pong, 0 },
-				{ "hog1", hog, 0 },
-				{ "hog2", hog, 0 },
-				{ 0 } };
+	struct role roles[] = { { "wanderer", wanderer, 0 }, { "consumer", consumer, 0 },
+				{ "producer", producer, 0 }, { "ping", ping, 0 },
+				{ "pong", pong, 0 },	     { "hog1", hog, 0 },
+				{ "hog2", hog, 0 },	     { 0 } };
 
 	rounds = number;
 	open_pipes();
@@ -200,15 +215,7 @@ static FRAME void mix(long number)
 	await_order();
 }
 
-/* Two switches for each round, on one CPU. */
-static FRAME void ping_pong(long number)
-{
-	rounds = number;
-	open_pipes();
-	play_all((struct role[]){ { "ping", ping, 0 }, { "pong", pong, 0 }, { 0 } });
-}
-
-/* The same, for each order. */
+/* For each order, so many rounds of two switches, on one CPU. */
 static FRAME void rallies(long number)
 {
 	rounds = number;
@@ -252,9 +259,11 @@ static FRAME void states(long number)
 
 int main(int argc, char **argv)
 {
-	static const struct scene scenes[] = { { "mix", mix },	       { "ping_pong", ping_pong },
-					       { "rallies", rallies }, { "pool", pool },
-					       { "states", states },   { 0 } };
+	static const struct scene scenes[] = { { "mix", mix },
+					       { "rallies", rallies },
+					       { "pool", pool },
+					       { "states", states },
+					       { 0 } };
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);
 	return play_scene(scenes, argc, argv);

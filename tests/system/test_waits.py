@@ -1,0 +1,259 @@
+"""`--wait` on real threads. tests/vm tries the hooks that this kernel may lack."""
+import contextlib
+import json
+import math
+import os
+import re
+import signal
+import sqlite3
+import uuid
+from pathlib import Path
+
+import pytest
+
+from harness import (STACKFUSE, folded, needs_root, recording, run, stackfuse, started, summary,
+                     wait_until)
+from programs import OWN_PIDS, await_ready, order, query
+from pythons import DEBIAN
+from waiting import CHECKS, MS, WAITS, Mix
+
+pytestmark = needs_root
+
+CGROUPS = Path("/sys/fs/cgroup")
+UNIFIED = (CGROUPS / "cgroup.controllers").exists()
+
+
+@contextlib.contextmanager
+def own_cgroup(parent):
+    folder = parent / f"stackfuse-test-{uuid.uuid4().hex}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        wait_until(lambda: not (folder / "cgroup.procs").read_text())
+        folder.rmdir()
+
+
+@contextlib.contextmanager
+def quota():
+    """A cgroup that may use 2 ms in each 25."""
+    with own_cgroup(CGROUPS if UNIFIED else CGROUPS / "cpu") as folder:
+        if UNIFIED:
+            (folder / "cpu.max").write_text("2000 25000")
+        else:
+            (folder / "cpu.cfs_period_us").write_text("25000")
+            (folder / "cpu.cfs_quota_us").write_text("2000")
+        yield folder
+
+
+def stolen_ns():
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def await_sleep(process, *names):
+    """Until there is a sleeping thread for each name."""
+    def asleep():
+        texts = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/stat")]
+        return all(sum(f"({name}) S" in text for text in texts) >= names.count(name)
+                   for name in set(names))
+    wait_until(asleep)
+
+
+def switches(pid):
+    return [re.findall(r".*ctxt_switches.*", path.read_text())
+            for path in sorted(Path(f"/proc/{pid}/task").glob("*/status"))]
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    """The recording, and the time that the hypervisor took meanwhile."""
+    path = tmp_path_factory.mktemp("waits") / "mix.db"
+    with quota() as cgroup, started(WAITS, "mix", 50_000, env={"LIMITED": str(cgroup)}) as workload:
+        await_ready(workload)
+        await_sleep(workload, "late", "never")
+        with recording("--wait", "-p", workload.pid, "-o", path):
+            before_ns = stolen_ns()
+            printed = order(workload)
+        return Mix(path, printed), stolen_ns() - before_ns
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_known_threads(played, check):
+    check(played[0])
+
+
+def test_cpu_time_and_waits_add_up_to_each_life(played):
+    mix, stolen = played
+    for name, excess in mix.excesses().items():
+        start, end, _ = mix.life(name)
+        assert excess <= 0.02 + stolen / (end - start), name
+
+
+def test_wall_time_of_a_thread_is_its_life(played):
+    mix, stolen = played
+    [[origin]] = mix.query("SELECT start_ns FROM recording")
+    start, end, cpu_ns = mix.life("producer")
+    wall = folded(mix.path, "--metric", "wall", "--comm", "producer", "--from",
+                  f"{(start - origin) / 1e9:.6f}s", "--to", f"{(end - origin) / 1e9:.6f}s").weight()
+    error = 5 * math.sqrt(cpu_ns * 2 * MS) + mix.waits("producer", start, end)[1]
+    assert abs(wall - (end - start)) < 0.02 * (end - start) + error + stolen
+
+
+def test_short_waits_are_drawn_within_a_budget_and_nothing_is_lost(played):
+    mix, _ = played
+    figures = summary(mix.path)
+    assert figures["waits"]["count"] < 2 * (
+        700 + 4 * 499 * math.ceil(os.cpu_count() / 16) * figures["duration_ns"] / 1e9)
+    assert figures["waits"]["estimated_ns"] > 0
+    assert not mix.query("SELECT name FROM losses WHERE kind IN ('waits', 'samples')")
+
+
+def test_a_cgroup_is_a_target_and_its_neighbours_stay_out():
+    with (own_cgroup(CGROUPS if UNIFIED else CGROUPS / "unified") as cgroup,
+          started(WAITS, "pool", 2) as inside, started(WAITS, "pool", 1) as outside):
+        (cgroup / "cgroup.procs").write_text(str(inside.pid))
+        await_sleep(inside, "never", "never")
+        await_ready(inside), await_ready(outside)
+        with recording("--wait", "--cgroup", cgroup, "-o", "stackfuse.db"):
+            order(inside), order(outside)
+    assert query("SELECT DISTINCT pid FROM thread_waits") == [(inside.pid,)]
+    assert folded("--metric", "wait").weight("live", "never") == 2 * summary()["duration_ns"]
+    assert not folded("--metric", "wait", "--active").through("never")
+    assert folded("--metric", "wall", "--active").through("_start", "main", "pool")
+
+
+def test_uninterruptible_and_stopped():
+    stackfuse("record", "--wait", "-o", "stackfuse.db", "--", WAITS, "states", 200)
+    stacks = folded("--metric", "wait")
+    assert stacks.weight("_start", "main", "states", "[uninterruptible]") > 50 * MS
+    assert stacks.weight("_start", "main", "states", "raise", "[stopped]") > 50 * MS
+
+
+def test_python_threads_that_wake_and_that_never_do():
+    Path("loader.py").write_text("""
+import queue, sys, threading, time
+def stuck(): threading.Event().wait()
+def load(): time.sleep(0.3); batches.put(1)
+def step(): batches.get()
+batches = queue.Queue()
+threading.Thread(target=stuck, daemon=True).start()
+while print("ready", flush=True) or sys.stdin.readline():
+    threading.Thread(target=load).start()
+    step()
+""")
+    with started(DEBIAN, "loader.py") as python:
+        await_ready(python)
+        await_sleep(python, *[Path(DEBIAN).name] * 2)
+        with recording("--wait", "-p", python.pid, "-o", "stackfuse.db"):
+            order(python)
+    stacks = folded("--metric", "wait")
+    assert stacks.weight("start_thread", "stuck (loader.py)_[p]", "do_futex_[k]") > 200 * MS
+    assert stacks.weight("start_thread", "load (loader.py)_[p]", "do_nanosleep_[k]") > 150 * MS
+    assert stacks.weight("_start", "<module> (loader.py)_[p]", "step (loader.py)_[p]",
+                         "Queue.get (queue.py)_[p]") > 0
+    assert re.search(r"blocked +stuck \(loader.py\) > \w*futex",
+                     stackfuse("report", "--metric", "wait").stdout)
+
+
+def test_a_daemon_thread_keeps_its_python_frames_when_the_interpreter_exits():
+    def is_copied():
+        with contextlib.suppress(sqlite3.OperationalError):
+            return query("SELECT * FROM frames WHERE name = 'stuck'")
+    Path("daemon.py").write_text("""
+import sys, threading, time
+def stuck(): time.sleep(1000)
+threading.Thread(target=stuck, daemon=True).start()
+sys.stdin.read()
+""")
+    with started(STACKFUSE, "record", "--wait", "-o", "stackfuse.db", "--", DEBIAN,
+                 "daemon.py") as recorder:
+        wait_until(is_copied)
+        recorder.communicate(timeout=60)
+    sleeps = folded("--metric", "wait").through("clock_nanosleep", "[blocked]")
+    assert sleeps and sleeps == sleeps.through("stuck (daemon.py)_[p]")
+
+
+def test_a_thousand_sleepers_are_recorded_and_not_woken():
+    with started(WAITS, "pool", 1000) as pool:
+        await_ready(pool)
+        await_sleep(pool, "waits", *["never"] * 1000)
+        before = switches(pool.pid)
+        stackfuse("record", "--wait", "-p", pool.pid, "-d", "400ms", "-o", "stackfuse.db")
+        assert switches(pool.pid) == before
+    figures = summary()
+    assert figures["threads"] == 1001
+    assert figures["waits"]["total_ns"] == 1001 * figures["duration_ns"]
+    assert figures["waits"]["whole_stacks_ns"] == figures["waits"]["total_ns"]
+
+
+def test_a_delay_leaves_out_what_came_before():
+    with started(WAITS, "pool", 1) as pool:
+        await_sleep(pool, "never")
+        stackfuse("record", "--wait", "-p", pool.pid, "--delay", "200ms", "-d", "200ms", "-o",
+                  "stackfuse.db")
+    assert folded("--metric", "wait").weight("never") == summary()["duration_ns"]
+
+
+def test_all_sees_waits_and_wakers_by_the_ids_of_its_namespace():
+    run(*OWN_PIDS, STACKFUSE, "record", "-a", "--wait", "-o", "stackfuse.db", "--", "sh", "-c",
+        "(until grep -qs '(cat) S' /proc/*/stat; do :; done; exec sleep 0.1) | cat")
+    [[sleeper]] = query("SELECT DISTINCT tid FROM thread_waits WHERE thread_name = 'sleep'")
+    assert sleeper < 100
+    assert (sleeper,) in query("SELECT waker_tid FROM thread_waits WHERE thread_name = 'cat'")
+
+
+def test_a_waker_outside_the_target_has_its_ids_but_no_command():
+    with started(WAITS, "pool", 0) as pool:
+        await_ready(pool)
+        await_sleep(pool, "waits")
+        with recording("--wait", "-p", pool.pid, "-o", "stackfuse.db"):
+            order(pool)
+    assert (os.getpid(),) in query("SELECT waker_pid FROM thread_waits")
+    assert query("SELECT command FROM processes WHERE pid = ?", os.getpid()) == [(None,)]
+
+
+def test_each_file_of_the_agent_has_its_share_of_a_long_wait():
+    with started(WAITS, "pool", 1) as pool:
+        await_ready(pool)
+        await_sleep(pool, "never")
+        with started(STACKFUSE, "agent", "--wait", "-p", pool.pid, "--dir", "history", "--rotate",
+                     "1s") as agent:
+            wait_until(lambda: len(list(Path("history").glob("*.db"))) >= 3)
+            agent.send_signal(signal.SIGTERM)
+            assert agent.wait(60) == 0, agent.stderr.read()
+    files = sorted(Path("history").glob("*.db"))
+    rows = [query("SELECT wall_ns, wall_ns + weight_ns FROM thread_waits "
+                  "WHERE thread_name = 'never' ORDER BY wall_ns", path=path) for path in files]
+    assert all(rows)
+    pieces = sum(rows, [])
+    assert [end for _, end in pieces[:-1]] == [start for start, _ in pieces[1:]]
+    stacks = folded(*files, "--metric", "wait", "--comm", "never")
+    assert stacks == stacks.through("live", "never", "pause", "[blocked]")
+    assert stacks.weight() == summary(*files)["duration_ns"]
+
+
+def programs_of(pid):
+    """The names of the BPF programs that a recorder and its children hold."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    ids = set()
+    paths = [path for each in (pid, *children) for path in Path(f"/proc/{each}/fdinfo").iterdir()]
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            ids.update(re.findall(r"prog_id:\s*(\d+)", path.read_text()))
+    return {json.loads(run("bpftool", "-j", "prog", "show", "id", id).stdout)["name"] for id in ids}
+
+
+@pytest.mark.parametrize("options", [[], ["--wait"]])
+def test_the_scheduler_is_hooked_only_when_asked(options):
+    with started(WAITS, "pool", 0) as pool, recording(*options, "-p", pool.pid, "-o",
+                                                      "stackfuse.db") as recorder:
+        names = programs_of(recorder.pid)
+    assert "on_timer" in names
+    assert any(name.startswith("wait_") for name in names) == bool(options)
+
+
+def test_an_unknown_hook_is_refused():
+    result = stackfuse("record", "--wait", "-o", "stackfuse.db", "--", "true", status=125,
+                       env={**os.environ, "STACKFUSE_WAIT_HOOK": "nail"})
+    assert "It takes tracepoint, kprobe or fexit." in result.stderr
