@@ -97,8 +97,8 @@ def test_child_forked_before_the_first_queue_is_recorded_as_itself():
 
 def own_memory(pid):
     """The layer's memory is that which a fork wipes."""
-    areas = re.findall(r"^Rss: +(\d+) kB$.*?^VmFlags:(.*?)$", Path(f"/proc/{pid}/smaps").read_text(),
-                       re.M | re.S)
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    areas = re.findall(r"^Rss: +(\d+) kB$.*?^VmFlags:(.*?)$", smaps, re.M | re.S)
     return 1024 * sum(int(size) for size, flags in areas if "wf" in flags.split())
 
 
