@@ -201,3 +201,13 @@ def test_focus_on_the_script_keeps_a_backward_pass_that_has_no_python_frames():
     assert folded("--metric", "gpu", "--focus", "train.py").total() == 82 * MS
     assert folded("--metric", "gpu", "--tid", 11).total() == 80 * MS
     assert idle_stacks("--focus", "train.py").weight(HAND_OVER, "engine", "lock") == 20 * MS
+
+
+@pytest.mark.parametrize("inside, text", [(60, "step (train.py)"), (95, "step (train.py) > sort")])
+def test_cause_names_a_library_function_only_if_that_holds_nearly_all_its_time(inside, text):
+    with Job() as job:
+        job.prompt_work(0, 1)
+        for number in range(100):
+            job.seen(5 + 10 * number, python("step"), "sort" if number < inside else "copy")
+        job.prompt_work(1001, 1002)
+    assert [cause["text"] for cause in verdict()["causes"]] == [text]

@@ -289,7 +289,7 @@ static bool describe(const struct tree *tree, uint32_t id, struct verdict_cause 
 	cause->total_ns = nodes[id].total_ns;
 	cause->witnesses = nodes[id].witnesses;
 	while (nodes[leaf].heaviest_child &&
-	       nodes[nodes[leaf].heaviest_child].total_ns > cause->total_ns / 2)
+	       nodes[nodes[leaf].heaviest_child].total_ns > cause->total_ns - cause->total_ns / 10)
 		leaf = nodes[leaf].heaviest_child;
 	for (uint32_t at = leaf; parent_of(tree, at); at = parent_of(tree, at)) {
 		count++;

@@ -35,7 +35,7 @@ struct verdict_cause {
 	uint64_t total_ns, witnesses;
 	/* Root first, without the kernel's and the interpreter's own. */
 	ARRAY(struct cause_frame) frames;
-	size_t depth; /* any further frames say where most of its time went */
+	size_t depth; /* any further frames hold over nine tenths of its time */
 };
 
 struct verdict {
