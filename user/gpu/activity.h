@@ -1,5 +1,4 @@
-/* What each launching thread was doing, by time: from its samples, its waits or a trace's frames.
- */
+/* What each launching thread was doing, from its samples, its waits or a trace's frames. */
 #pragma once
 
 #include "profile/profile.h"

@@ -1,10 +1,12 @@
 #include "gpu/idle.h"
 
 #include "base/clock.h"
+#include "base/radix_sort.h"
 #include "gpu/idle_blame.h"
 #include "profile/metric.h"
 
 #define BRIEF_CALL_NS NS_PER_MS
+#define ENDINGS (1 << 16)
 
 struct call {
 	uint64_t end_ns;
@@ -12,11 +14,18 @@ struct call {
 	bool has_started; /* some of its work has */
 };
 
+/* The stacks of a kind of gap. A job has few kinds, so this saves most of the grafting. */
+struct ending {
+	uint32_t ranges, stack, frame;
+	uint32_t parts[IDLE_PARTS]; /* or 0 */
+};
+
 struct sweep {
 	struct profile *profile;
 	struct idle *idle;
 	struct idle_blame blame;
-	struct call *calls; /* by launch */
+	struct call *calls;	/* by launch */
+	struct ending *endings; /* by a hash, and each evicts the last */
 };
 
 int idle_list_metric(struct profile *profile, const char *asked, struct error *error)
@@ -43,15 +52,6 @@ static bool is_communication(const struct profile_frame *frame)
 		strstr(frame->name, "rccl") || strstr(frame->name, "mscclKernel"));
 }
 
-static int compare_spans(const void *left, const void *right)
-{
-	const struct idle_span *a = left, *b = right;
-
-	if (a->device != b->device)
-		return a->device < b->device ? -1 : 1;
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
-}
-
 static bool list_spans(const struct profile *profile, struct idle *idle)
 {
 	AUTO_FREE bool *communicates = calloc(profile->frames.count, sizeof(*communicates));
@@ -72,8 +72,8 @@ static bool list_spans(const struct profile *profile, struct idle *idle)
 			.is_communication = communicates[work->frame],
 		};
 	}
-	qsort(idle->spans.items, idle->spans.count, sizeof(*idle->spans.items), compare_spans);
-	return true;
+	return radix_sort(idle->spans.items, idle->spans.count, start_ns) &&
+	       radix_sort(idle->spans.items, idle->spans.count, device);
 }
 
 /*
@@ -150,7 +150,9 @@ static const struct attributed_operation *find_ender(const struct sweep *sweep, 
 	uint64_t earliest_ns = UINT64_MAX;
 
 	for (size_t i = first;
-	     i < sweep->idle->spans.count && !compare_spans(&spans[i], &spans[first]); i++) {
+	     i < sweep->idle->spans.count && spans[i].device == spans[first].device &&
+	     spans[i].start_ns == spans[first].start_ns;
+	     i++) {
 		const struct attributed_operation *row =
 			&profile->operations.items[spans[i].operation];
 		uint32_t launch = row->operation.launch;
@@ -164,20 +166,38 @@ static const struct attributed_operation *find_ender(const struct sweep *sweep, 
 	return ender;
 }
 
+static struct ending *find_ending(struct sweep *sweep, const struct attributed_operation *row)
+{
+	const struct ending wanted = {
+		.ranges = sweep->profile->launches.items[row->operation.launch].ranges,
+		.stack = row->stack,
+		.frame = row->operation.frame,
+	};
+	uint64_t hash = hash_mix((uint64_t)wanted.stack << 32 | wanted.frame, wanted.ranges);
+	struct ending *ending = &sweep->endings[hash % ENDINGS];
+
+	if (memcmp(ending, &wanted, offsetof(struct ending, parts)) != 0)
+		*ending = wanted;
+	return ending;
+}
+
 /* These parts go under the launch, and end in the work that was awaited. */
 static void put_launched(struct sweep *sweep, struct idle_gap gap, enum idle_part part,
-			 const struct attributed_operation *row)
+			 struct ending *ending)
 {
 	struct grafter *grafter = &sweep->blame.grafter;
-	uint32_t stack = sweep->idle->parts[part];
 
 	if (gap.start_ns >= gap.end_ns)
 		return;
-	stack = graft_stack(grafter, stack,
-			    sweep->profile->launches.items[row->operation.launch].ranges);
-	if (part != IDLE_UNKNOWN)
-		stack = graft_stack(grafter, stack, row->stack ?: PROFILE_NO_LAUNCH_STACK);
-	idle_blame_put(&sweep->blame, gap, graft_frame(grafter, stack, row->operation.frame));
+	if (!ending->parts[part]) {
+		uint32_t stack = graft_stack(grafter, sweep->idle->parts[part], ending->ranges);
+
+		if (part != IDLE_UNKNOWN)
+			stack = graft_stack(grafter, stack,
+					    ending->stack ?: PROFILE_NO_LAUNCH_STACK);
+		ending->parts[part] = graft_frame(grafter, stack, ending->frame);
+	}
+	idle_blame_put(&sweep->blame, gap, ending->parts[part]);
 }
 
 static void split(struct sweep *sweep, uint64_t start_ns, const struct attributed_operation *row)
@@ -186,10 +206,11 @@ static void split(struct sweep *sweep, uint64_t start_ns, const struct attribute
 	const struct profile_launch *launch = &sweep->profile->launches.items[work->launch];
 	const struct call *call = &sweep->calls[work->launch];
 	struct idle_gap late = { start_ns, work->start_ns, work->device, work->thread };
+	struct ending *ending = find_ending(sweep, row);
 	struct idle_gap in_call, after;
 
 	if (!work->launch) {
-		put_launched(sweep, late, IDLE_UNKNOWN, row);
+		put_launched(sweep, late, IDLE_UNKNOWN, ending);
 		return;
 	}
 	late.thread = launch->thread;
@@ -198,9 +219,9 @@ static void split(struct sweep *sweep, uint64_t start_ns, const struct attribute
 	in_call.end_ns = after.start_ns = MIN(MAX(call->end_ns, start_ns), work->start_ns);
 	if (late.start_ns < late.end_ns)
 		idle_blame_host(&sweep->blame, late);
-	put_launched(sweep, in_call, IDLE_IN_CALL, row);
+	put_launched(sweep, in_call, IDLE_IN_CALL, ending);
 	put_launched(sweep, after, work->graph && call->has_started ? IDLE_IN_GRAPH : IDLE_QUEUED,
-		     row);
+		     ending);
 	if (call->estimated)
 		sweep->idle->estimated_ns += work->start_ns - late.end_ns;
 }
@@ -229,6 +250,7 @@ static void find_gaps(struct sweep *sweep)
 int idle_analyze(struct profile *profile, struct idle *idle, struct error *error)
 {
 	AUTO_FREE struct call *calls = NULL;
+	AUTO_FREE struct ending *endings = NULL;
 	struct sweep sweep = { .profile = profile, .idle = idle };
 	bool done;
 
@@ -239,7 +261,8 @@ int idle_analyze(struct profile *profile, struct idle *idle, struct error *error
 	if (!profile->operations.count || idle->is_filtered_copy)
 		return 0;
 	sweep.calls = calls = calloc(profile->launches.count, sizeof(*calls));
-	done = idle_blame_init(&sweep.blame, profile, idle) && calls &&
+	sweep.endings = endings = calloc(ENDINGS, sizeof(*endings));
+	done = idle_blame_init(&sweep.blame, profile, idle) && calls && endings &&
 	       time_calls(profile, calls) && list_spans(profile, idle);
 	if (done) {
 		find_gaps(&sweep);

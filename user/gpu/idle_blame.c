@@ -12,13 +12,11 @@
 #define TOTAL_LIMIT_NS (UINT64_C(1) << 62)
 
 enum {
-	/* Lengths are told apart so that the noise of many brief gaps cannot hide one long sleep.
-	 */
+	/* Lengths are told apart, lest the noise of many brief gaps hide one long sleep. */
 	LONG_PERIODS = 8,
 	/* Samples must fall short of a pool by this many deviations to be thought incomplete. */
 	DEVIATIONS = 3,
-	/* Each device looks through a thread's sightings, and a file may name any number of both.
-	 */
+	/* Each device looks through a thread's sightings, and a file may have many of both. */
 	STEPS_PER_ROW = 64,
 };
 
@@ -118,17 +116,21 @@ static bool take_step(struct idle_blame *blame)
 static struct idle_pool *find_pool(struct idle_blame *blame, struct idle_gap piece,
 				   const struct activity *activity)
 {
-	uint64_t periods = (piece.end_ns - piece.start_ns) / activity->period_ns;
+	uint64_t length_ns = piece.end_ns - piece.start_ns, period_ns = activity->period_ns;
 	uint64_t key = (uint64_t)piece.thread << 32 | piece.device << 2 |
-		       ((periods > 0) + (periods >= LONG_PERIODS));
-	size_t place = hash_map_get(&blame->pool_places, key);
+		       ((length_ns >= period_ns) + (length_ns >= LONG_PERIODS * period_ns));
+	size_t place = blame->last_place;
 
+	if (!place || key != blame->last_key)
+		place = hash_map_get(&blame->pool_places, key);
 	if (!place) {
 		place = blame->pools.count + 1;
 		if (!array_push(&blame->pools, (struct idle_pool){ .activity = activity }) ||
 		    !hash_map_put(&blame->pool_places, key, place))
 			return NULL;
 	}
+	blame->last_key = key;
+	blame->last_place = place;
 	return &blame->pools.items[place - 1];
 }
 

@@ -18,6 +18,7 @@ struct idle_blame {
 	struct activities activities;
 	ARRAY(struct idle_pool) pools;
 	struct hash_map pool_places;
+	uint64_t last_key, last_place; /* of the pool that was found last */
 	size_t measured_hint, sampled_hint;
 	uint64_t steps_left;
 	bool out_of_memory, overflowed;

@@ -256,11 +256,18 @@ static void add_weighted(struct builder *builder, struct interner *places, const
 {
 	struct metric_walk walk = metric_walk(builder->profile, builder->shape->metric);
 	bool idle = metric_is_idle(builder->profile, builder->shape->metric);
+	struct profile_operation last = { 0 };
+	uint32_t root = 0;
 
 	while (!builder->failure && metric_next(&walk)) {
-		const struct profile_operation gap = { .device = walk.event.device };
-		uint32_t node = thread_root(builder, places, walk.event.thread, idle ? &gap : NULL);
+		uint32_t node;
 
+		if (!root || last.thread != walk.event.thread || last.device != walk.event.device) {
+			last.thread = walk.event.thread;
+			last.device = walk.event.device;
+			root = thread_root(builder, places, last.thread, idle ? &last : NULL);
+		}
+		node = root;
 		if (cut[walk.event.stack])
 			node = step_to_frame(builder, node, PROFILE_TRUNCATED);
 		node = extend(builder, node, walk.event.stack);

@@ -1,18 +1,12 @@
 #include "profile/totals.h"
 
 #include "base/clock.h"
+#include "base/radix_sort.h"
 
 struct span {
 	uint64_t start_ns, end_ns;
 	uint32_t group;
 };
-
-static int compare_spans(const void *left, const void *right)
-{
-	const struct span *a = left, *b = right;
-
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
-}
 
 /* Adds the time that each group's spans cover to `covered_ns`, within the filter's range. */
 static bool cover(const struct profile *profile, struct span *spans, size_t count, size_t groups,
@@ -20,9 +14,8 @@ static bool cover(const struct profile *profile, struct span *spans, size_t coun
 {
 	AUTO_FREE uint64_t *reached_ns = calloc(groups, sizeof(*reached_ns));
 
-	if (!reached_ns)
+	if (!reached_ns || !radix_sort(spans, count, start_ns))
 		return false;
-	qsort(spans, count, sizeof(*spans), compare_spans);
 	for (const struct span *span = spans; span < spans + count; span++) {
 		uint64_t start_ns = MAX(span->start_ns, reached_ns[span->group]);
 		uint64_t end_ns = MIN(span->end_ns, profile->to_ns);
@@ -63,10 +56,9 @@ bool totals_each_gap(const struct profile *profile,
 	AUTO_FREE struct span *spans = find_recorded_spans(profile, &count);
 	uint64_t reached_ns, end_ns;
 
-	if (!spans)
+	if (!spans || !radix_sort(spans, count, start_ns))
 		return false;
 	profile_span(profile, &reached_ns, &end_ns);
-	qsort(spans, count, sizeof(*spans), compare_spans);
 	for (size_t i = 0; i < count && reached_ns < end_ns; i++) {
 		if (spans[i].start_ns > reached_ns)
 			take(context, reached_ns, MIN(spans[i].start_ns, end_ns));
