@@ -6,11 +6,13 @@ import os
 import re
 import signal
 import sqlite3
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 
+from containers import container_host, remove_cgroup
 from harness import (STACKFUSE, folded, needs_root, recording, run, stackfuse, started, summary,
                      wait_until)
 from programs import OWN_PIDS, await_ready, order, query
@@ -19,31 +21,23 @@ from waiting import CHECKS, MS, WAITS, Mix
 
 pytestmark = needs_root
 
-CGROUPS = Path("/sys/fs/cgroup")
-UNIFIED = (CGROUPS / "cgroup.controllers").exists()
-
-
-@contextlib.contextmanager
-def own_cgroup(parent):
-    folder = parent / f"stackfuse-test-{uuid.uuid4().hex}"
-    folder.mkdir()
-    try:
-        yield folder
-    finally:
-        wait_until(lambda: not (folder / "cgroup.procs").read_text())
-        folder.rmdir()
-
 
 @contextlib.contextmanager
 def quota():
     """A cgroup that may use 2 ms in each 25."""
-    with own_cgroup(CGROUPS if UNIFIED else CGROUPS / "cpu") as folder:
-        if UNIFIED:
+    root = Path("/sys/fs/cgroup")
+    unified = (root / "cgroup.controllers").exists()
+    folder = (root if unified else root / "cpu") / f"stackfuse-test-{uuid.uuid4().hex}"
+    folder.mkdir()
+    try:
+        if unified:
             (folder / "cpu.max").write_text("2000 25000")
         else:
             (folder / "cpu.cfs_period_us").write_text("25000")
             (folder / "cpu.cfs_quota_us").write_text("2000")
         yield folder
+    finally:
+        remove_cgroup(folder)
 
 
 def stolen_ns():
@@ -51,10 +45,10 @@ def stolen_ns():
     return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
-def await_sleep(process, *names):
+def await_sleep(pid, *names):
     """Until there is a sleeping thread for each name."""
     def asleep():
-        texts = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/stat")]
+        texts = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
         return all(sum(f"({name}) S" in text for text in texts) >= names.count(name)
                    for name in set(names))
     wait_until(asleep)
@@ -71,7 +65,7 @@ def played(tmp_path_factory):
     path = tmp_path_factory.mktemp("waits") / "mix.db"
     with quota() as cgroup, started(WAITS, "mix", 50_000, env={"LIMITED": str(cgroup)}) as workload:
         await_ready(workload)
-        await_sleep(workload, "late", "never")
+        await_sleep(workload.pid, "late", "never")
         with recording("--wait", "-p", workload.pid, "-o", path):
             before_ns = stolen_ns()
             printed = order(workload)
@@ -109,18 +103,53 @@ def test_short_waits_are_drawn_within_a_budget_and_nothing_is_lost(played):
     assert not mix.query("SELECT name FROM losses WHERE kind IN ('waits', 'samples')")
 
 
-def test_a_cgroup_is_a_target_and_its_neighbours_stay_out():
-    with (own_cgroup(CGROUPS if UNIFIED else CGROUPS / "unified") as cgroup,
-          started(WAITS, "pool", 2) as inside, started(WAITS, "pool", 1) as outside):
-        (cgroup / "cgroup.procs").write_text(str(inside.pid))
-        await_sleep(inside, "never", "never")
-        await_ready(inside), await_ready(outside)
-        with recording("--wait", "--cgroup", cgroup, "-o", "stackfuse.db"):
-            order(inside), order(outside)
-    assert query("SELECT DISTINCT pid FROM thread_waits") == [(inside.pid,)]
-    assert folded("--metric", "wait").weight("live", "never") == 2 * summary()["duration_ns"]
-    assert not folded("--metric", "wait", "--active").through("never")
-    assert folded("--metric", "wall", "--active").through("_start", "main", "pool")
+def test_a_container_a_pod_and_a_cgroup_are_targets_and_neighbours_stay_out():
+    pool = {"files": {"/app/waits": WAITS}, "manager": "containerd"}
+    with (container_host() as host, started(WAITS, "pool", 1) as outside,
+          host.run("web", "/app/waits", "pool", 2, pod="shop/front", **pool) as web):
+        await_ready(web), await_ready(outside)
+        await_sleep(web.host_pid, "never", "never")
+        targets = {"container.db": ("--container", "web", *host.options),
+                   "pod.db": ("--pod", "shop/front", *host.options), "cgroup.db": host.target}
+        with contextlib.ExitStack() as recorders:
+            for path, target in targets.items():
+                recorders.enter_context(recording("--wait", "--no-dwarf", *target, "-o", path))
+            order(web), order(outside)
+    for path in targets:
+        assert query("SELECT DISTINCT pid, container_name, pod FROM thread_waits", path=path) == [
+            (web.host_pid, "web", "front")]
+        stacks = folded(path, "--metric", "wait", "--container", "web")
+        assert stacks.weight("live", "never", "pause") == 2 * summary(path)["duration_ns"]
+    active = folded("cgroup.db", "--metric", "wall", "--active")
+    assert active.through("_start", "main", "pool") and not active.through("never")
+
+
+def test_a_sleeper_that_is_killed_waits_until_then():
+    with started(WAITS, "pool", 0) as other, started(WAITS, "pool", 1) as pool:
+        await_sleep(pool.pid, "never")
+        with recording("--wait", "-p", f"{pool.pid},{other.pid}", "-o", "stackfuse.db"):
+            before_ns = time.monotonic_ns()
+            pool.kill()
+            pool.wait()
+            after_ns = time.monotonic_ns()
+    [[origin]] = query("SELECT start_ns FROM recording")
+    [[start, end]] = query("SELECT min(offset_ns), max(offset_ns + duration_ns) FROM thread_waits "
+                           "WHERE thread_name = 'never' AND state = 'blocked'")
+    assert start == 0 and before_ns < origin + end < after_ns
+
+
+def test_waits_that_meet_a_full_ring_are_counted():
+    with started(WAITS, "rallies", 100_000) as players:
+        await_ready(players)
+        with recording("--wait", "--no-dwarf", "-F", 5000, "--buffer-size", 1, "-p", players.pid,
+                       "-o", "stackfuse.db") as recorder:
+            os.killpg(recorder.pid, signal.SIGSTOP)
+            for _ in range(2):
+                order(players)
+            os.killpg(recorder.pid, signal.SIGCONT)
+    losses = summary()["losses"]
+    assert losses["wait_ring_full"] > 0
+    assert f"{losses['wait_ring_full']:,} waits were dropped" in recorder.messages
 
 
 def test_uninterruptible_and_stopped():
@@ -144,7 +173,7 @@ while print("ready", flush=True) or sys.stdin.readline():
 """)
     with started(DEBIAN, "loader.py") as python:
         await_ready(python)
-        await_sleep(python, *[Path(DEBIAN).name] * 2)
+        await_sleep(python.pid, *[Path(DEBIAN).name] * 2)
         with recording("--wait", "-p", python.pid, "-o", "stackfuse.db"):
             order(python)
     stacks = folded("--metric", "wait")
@@ -177,7 +206,7 @@ sys.stdin.read()
 def test_a_thousand_sleepers_are_recorded_and_not_woken():
     with started(WAITS, "pool", 1000) as pool:
         await_ready(pool)
-        await_sleep(pool, "waits", *["never"] * 1000)
+        await_sleep(pool.pid, "waits", *["never"] * 1000)
         before = switches(pool.pid)
         stackfuse("record", "--wait", "-p", pool.pid, "-d", "400ms", "-o", "stackfuse.db")
         assert switches(pool.pid) == before
@@ -189,7 +218,7 @@ def test_a_thousand_sleepers_are_recorded_and_not_woken():
 
 def test_a_delay_leaves_out_what_came_before():
     with started(WAITS, "pool", 1) as pool:
-        await_sleep(pool, "never")
+        await_sleep(pool.pid, "never")
         stackfuse("record", "--wait", "-p", pool.pid, "--delay", "200ms", "-d", "200ms", "-o",
                   "stackfuse.db")
     assert folded("--metric", "wait").weight("never") == summary()["duration_ns"]
@@ -206,7 +235,7 @@ def test_all_sees_waits_and_wakers_by_the_ids_of_its_namespace():
 def test_a_waker_outside_the_target_has_its_ids_but_no_command():
     with started(WAITS, "pool", 0) as pool:
         await_ready(pool)
-        await_sleep(pool, "waits")
+        await_sleep(pool.pid, "waits")
         with recording("--wait", "-p", pool.pid, "-o", "stackfuse.db"):
             order(pool)
     assert (os.getpid(),) in query("SELECT waker_pid FROM thread_waits")
@@ -216,7 +245,7 @@ def test_a_waker_outside_the_target_has_its_ids_but_no_command():
 def test_each_file_of_the_agent_has_its_share_of_a_long_wait():
     with started(WAITS, "pool", 1) as pool:
         await_ready(pool)
-        await_sleep(pool, "never")
+        await_sleep(pool.pid, "never")
         with started(STACKFUSE, "agent", "--wait", "-p", pool.pid, "--dir", "history", "--rotate",
                      "1s") as agent:
             wait_until(lambda: len(list(Path("history").glob("*.db"))) >= 3)
