@@ -9,6 +9,7 @@ from guest import boot
 from harness import STACKFUSE, WORKLOADS, folded, summary
 from programs import CHAIN, STACKS, assert_whole, query
 from pythons import DEBIAN, SHAPES, frames
+from waiting import CHECKS, GUEST_SCRIPT, WAITS, Mix, assert_most_lives_add_up
 
 PYTHON_FILES = [SHAPES, *(Path(encodings.__file__).with_name(f"{name}.py")
                           for name in ("__init__", "aliases", "ascii", "utf_8"))]
@@ -17,7 +18,8 @@ cpu=/sys/devices/system/cpu/cpu1/online
 on_second_cpu() {{ cp /bin/chain /tmp/$1; taskset 2 /tmp/$1 600; }}
 stackfuse doctor
 stackfuse record -F 199 -o command.db -- stacks signal 1
-PYTHONHOME=/usr stackfuse record -F 99 -o python.db -- python3 -S {SHAPES} 500 fork
+PYTHONHOME=/usr stackfuse record --wait -F 99 -o python.db -- python3 -S {SHAPES} 500 fork
+{GUEST_SCRIPT}
 echo 0 > $cpu
 stackfuse record -a -o all.db 2> messages &
 until grep -q 'stackfuse: recording' messages; do kill -0 $!; sleep 0.1; done
@@ -36,7 +38,7 @@ kill $!; wait $!
 def out(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("guest")):
         return boot(request.param, SCRIPT,
-                    [STACKFUSE, CHAIN, STACKS, WORKLOADS / "busy_bpf", DEBIAN], ["overlay"],
+                    [STACKFUSE, CHAIN, STACKS, WAITS, WORKLOADS / "busy_bpf", DEBIAN], ["overlay"],
                     PYTHON_FILES)
 
 
@@ -47,6 +49,18 @@ def test_command_is_whole(out):
 
 def test_python_has_frames(out):
     assert_whole(folded(out / "python.db"), "_start", *frames("<module> fork worker"), least=10)
+
+
+def test_python_has_frames_while_it_waits(out):
+    assert folded(out / "python.db", "--metric", "wait").through(
+        "_start", *frames("<module> fork"), "do_wait_[k]", "[blocked]")
+
+
+@pytest.mark.parametrize("check", [*CHECKS, assert_most_lives_add_up])
+@pytest.mark.parametrize("hook, link", [("kprobe", "perf"), ("fexit", "tracing")])
+def test_waits_with_the_older_hooks(out, hook, link, check):
+    assert link in (out / f"{hook}.links").read_text().split()
+    check(Mix(out / f"{hook}.db", (out / "mix.txt").read_text().splitlines(), hook))
 
 
 def test_cpu_that_arrives_or_returns_is_sampled(out):
