@@ -40,23 +40,26 @@ static void catch_signals(void)
 /* Whatever else the agent inherited or opened, the lock on the folder included. */
 static int close_descriptors(struct worker_job *job)
 {
-	int *kept[] = { &job->agent.folder, &job->agent.stop_fd, &job->ready_fd };
+	struct cgroup_scope *scope = job->agent.recorder.capture.cgroups;
+	int *host_root = scope && scope->host_root_handle > 0 ? &scope->host_root_handle : NULL;
+	int *kept[] = { &job->agent.folder, &job->agent.stop_fd, &job->ready_fd, host_root };
+	size_t count = ARRAY_SIZE(kept) - !host_root;
 	int empty = open("/dev/null", O_RDONLY), first = STDERR_FILENO + 1;
 
 	job->agent.folder = openat(job->agent.folder, ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (job->agent.folder < 0)
 		return -errno;
 	/* Each goes above them all, so that two calls close the rest. */
-	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+	for (size_t i = 0; i < count; i++)
 		first = MAX(first, *kept[i] + 1);
-	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+	for (size_t i = 0; i < count; i++)
 		if ((*kept[i] = dup2(*kept[i], first + (int)i)) < 0)
 			return -errno;
 	if (empty >= 0 && empty < first)
 		dup2(empty, STDIN_FILENO);
 	for (int fd = STDERR_FILENO + 1; fd < first; fd++)
 		close(fd);
-	closefrom(first + (int)ARRAY_SIZE(kept));
+	closefrom(first + (int)count);
 	return 0;
 }
 
