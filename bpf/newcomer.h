@@ -5,32 +5,46 @@
  */
 #pragma once
 
+#include "bpf/python_tasks.h"
 #include "bpf/rings.h"
 
 #define NEWCOMER_SLOTS 4096
+#define FAMILIAR_SLOTS 256
+#define FAMILIAR_NS 1000000000
 
 /* By PID, what the process was at its latest snapshot. A clash costs only a wake-up. */
 __u32 newcomers[NEWCOMER_SLOTS];
 
+__u64 familiar_programs[FAMILIAR_SLOTS], familiar_since_ns[FAMILIAR_SLOTS];
+
+/* Whether the same program has just been sampled, so that the collector still has it open. */
+static __always_inline bool is_familiar(struct task_struct *task, __u64 now_ns)
+{
+	__u64 program = program_key(task), slot = program;
+	bool familiar;
+
+	barrier_var(slot);
+	slot %= FAMILIAR_SLOTS;
+	familiar = familiar_programs[slot] == program &&
+		   now_ns - familiar_since_ns[slot] < FAMILIAR_NS;
+	familiar_programs[slot] = program;
+	familiar_since_ns[slot] = now_ns;
+	return familiar;
+}
+
 __noinline int is_newcomer(__u32 pid)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 start_ns = task->group_leader->start_time, slot = pid;
+	__u64 start_ns = task->group_leader->start_time, now_ns = bpf_ktime_get_ns(), slot = pid;
 	__u32 image = start_ns + (task->self_exec_id << 24);
 
-	if (bpf_ktime_get_ns() - start_ns < WIRE_YOUNG_NS)
+	if (now_ns - start_ns < WIRE_YOUNG_NS)
 		image += task->mm->exec_vm;
 	barrier_var(slot);
 	slot %= NEWCOMER_SLOTS;
 	if (newcomers[slot] == image)
 		return false;
 	newcomers[slot] = image;
-	return true;
-}
-
-static __always_inline __u64 snapshot_wakeup_flag(__u32 pid, __u64 used)
-{
-	if (collector_is_frugal && is_newcomer(pid))
-		return BPF_RB_FORCE_WAKEUP;
-	return wakeup_flag(used, sample_ring_size);
+	/* A container's libraries can be reached only through a process that is in it. */
+	return task->thread_pid->level != namespace_level || !is_familiar(task, now_ns);
 }

@@ -27,6 +27,8 @@ __noinline int plan_snapshot(struct plan *plan)
 	if (!(task->flags & PF_KTHREAD) && task->mm->end_code)
 		bpf_probe_read_kernel(&plan->registers, sizeof(plan->registers),
 				      (void *)bpf_task_pt_regs(task));
+	if (plan->registers.ip && collector_is_frugal && is_newcomer(plan->pid))
+		plan->flags |= WIRE_NEWCOMER;
 	if (plan->registers.ip)
 		plan_stack(plan, task);
 	else
@@ -176,7 +178,9 @@ static __always_inline bool send_whole(void *context, const struct plan *plan, _
 	} else {
 		copy_stack(snapshot, plan, pages);
 	}
-	bpf_ringbuf_submit(snapshot, snapshot_wakeup_flag(plan->pid, used));
+	bpf_ringbuf_submit(snapshot, plan->flags & WIRE_NEWCOMER
+					     ? BPF_RB_FORCE_WAKEUP
+					     : wakeup_flag(used, sample_ring_size));
 	return true;
 }
 

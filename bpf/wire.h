@@ -66,6 +66,8 @@ enum wire_snapshot_flag {
 	WIRE_PYTHON_SENT = 1 << 7,
 	/* They found no room in the ring, or no workspace. */
 	WIRE_PYTHON_NO_ROOM = 1 << 8,
+	/* It woke a frugal collector, so that the process's files would be opened. */
+	WIRE_NEWCOMER = 1 << 9,
 };
 
 /* A copy of user memory. */

@@ -3,6 +3,8 @@
 #include "agent/shelf.h"
 #include "base/clock.h"
 
+#include <inttypes.h>
+
 /* A query reads whole files, and retention deletes whole files, so neither may be large. */
 #define FILE_MOST_BYTES (UINT64_C(32) << 20)
 #define FILES_AT_LEAST 8
@@ -65,9 +67,11 @@ static void tell_cost(const struct recorder *recorder, struct voice voice)
 	struct recorder_progress end = recorder_progress(recorder);
 	char text[128];
 
-	snprintf(text, sizeof(text), "BPF took %.2f ms in all: %.2f for samples, %.2f for tasks.",
+	snprintf(text, sizeof(text),
+		 "BPF took %.2f ms in all: %.2f for %" PRIu64 " samples, %.2f for tasks.",
 		 (double)(end.timed_ns + end.tasks_ns) / NS_PER_MS,
-		 (double)end.timed_ns / NS_PER_MS, (double)end.tasks_ns / NS_PER_MS);
+		 (double)end.timed_ns / NS_PER_MS, end.timed_samples,
+		 (double)end.tasks_ns / NS_PER_MS);
 	voice.say(voice.context, text);
 }
 

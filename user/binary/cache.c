@@ -7,12 +7,15 @@ enum {
 	MOST_UNUSED = 128
 };
 #define UNUSED_LIFE_NS (2 * NS_PER_SECOND)
+#define SYSTEM_LIFE_NS (60 * NS_PER_SECOND)
+#define SYSTEM_FOLDER "/usr/"
 
 struct binary_cache {
 	struct hash_map by_key;
 	struct binary *unused[MOST_UNUSED]; /* oldest first */
 	size_t unused_count;
 	uint64_t time_ns;
+	dev_t system_device; /* 0 unless its files are kept longer */
 	void (*retire)(void *context, struct binary *binary);
 	void *context;
 };
@@ -123,9 +126,29 @@ void binary_cache_release(struct binary_cache *cache, struct binary *binary)
 	cache->unused[cache->unused_count++] = binary;
 }
 
+void binary_cache_keep_system_files(struct binary_cache *cache)
+{
+	struct stat status;
+
+	if (stat(SYSTEM_FOLDER, &status) == 0)
+		cache->system_device = status.st_dev;
+}
+
+static uint64_t life_ns(const struct binary_cache *cache, const struct binary *binary)
+{
+	return binary->fd >= 0 && binary->status.st_dev == cache->system_device &&
+			       starts_with(binary->path, SYSTEM_FOLDER)
+		       ? SYSTEM_LIFE_NS
+		       : UNUSED_LIFE_NS;
+}
+
 void binary_cache_expire(struct binary_cache *cache, uint64_t time_ns)
 {
 	cache->time_ns = time_ns;
-	while (cache->unused_count && cache->unused[0]->unused_since_ns + UNUSED_LIFE_NS <= time_ns)
-		retire(cache, take_unused(cache, 0));
+	for (size_t i = 0; i < cache->unused_count;) {
+		if (cache->unused[i]->unused_since_ns + life_ns(cache, cache->unused[i]) <= time_ns)
+			retire(cache, take_unused(cache, i));
+		else
+			i++;
+	}
 }

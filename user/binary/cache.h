@@ -24,5 +24,8 @@ struct binary *binary_cache_add(struct binary_cache *cache, int fd, const char *
 
 void binary_cache_release(struct binary_cache *cache, struct binary *binary);
 
+/* Keeps unused files of our own /usr for a minute, since they run again and are not unmounted. */
+void binary_cache_keep_system_files(struct binary_cache *cache);
+
 /* Retires what has been unused for two seconds. Call it about once a second. */
 void binary_cache_expire(struct binary_cache *cache, uint64_t time_ns);

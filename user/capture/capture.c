@@ -109,6 +109,8 @@ static int load(struct capture *capture, const struct capture_options *options)
 	/* Each entry is allocated now, and a process tree needs fewer than a machine. */
 	if (!options->all)
 		bpf_map__set_max_entries(programs->maps.threads, THREADS_IN_A_TREE);
+	if (options->all)
+		bpf_map__set_max_entries(programs->maps.processes, 1);
 	programs->rodata->scope_is_all = options->all;
 	programs->rodata->collector_is_frugal = options->frugal;
 	programs->rodata->time_samples = options->timed;

@@ -10,7 +10,12 @@ enum {
 	MOST_MAPPINGS = 1 << 17,
 	ENVIRONMENT_MOST = 1 << 20,
 	RANK_MOST = 32,
+	CUT_COMMAND_SIZE = 48,
 };
+
+/* The allowance for commands: 100 bytes a second, and 6,000 at a stretch. */
+#define COMMAND_BYTE_NS (10 * NS_PER_MS)
+#define COMMAND_DEBT_MOST_NS (60 * NS_PER_SECOND)
 
 struct reading {
 	struct process *process;
@@ -247,6 +252,28 @@ void process_set_command(struct process *process, const char *arguments, size_t 
 	for (size_t i = 0; i < size; i++)
 		process->command[i] = (char)(arguments[i] ? arguments[i] : ' ');
 	memcpy(process->command + size, mark, strlen(mark) + 1);
+}
+
+char *process_copy_command(const struct process *process)
+{
+	struct process_context *context = process->context;
+	int size = CUT_COMMAND_SIZE;
+	char *copy;
+
+	if (!process->command)
+		return NULL;
+	if (!context->frugal || context->time_ns >= process->start_ns + WIRE_YOUNG_NS ||
+	    strlen(process->command) <= CUT_COMMAND_SIZE + strlen("…"))
+		return strdup(process->command);
+	if (context->commands_paid_ns < context->time_ns + COMMAND_DEBT_MOST_NS) {
+		context->commands_paid_ns = MAX(context->commands_paid_ns, context->time_ns) +
+					    strlen(process->command) * COMMAND_BYTE_NS;
+		return strdup(process->command);
+	}
+	/* Not within a character. */
+	while (size && (process->command[size] & 0xc0) == 0x80)
+		size--;
+	return asprintf(&copy, "%.*s…", size, process->command) < 0 ? NULL : copy;
 }
 
 char *process_read_environment(const struct process *process, size_t *size)

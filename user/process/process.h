@@ -9,13 +9,16 @@ struct process;
 struct process_context {
 	struct binary_cache *cache;
 	struct mapped_file *vdso;
-	bool frugal; /* files are opened only when they are needed, and checked less often */
+	bool frugal; /* see process_table_be_frugal */
 	int64_t wall_offset_ns;
 	uint64_t time_ns; /* of the event in hand */
 
 	/* A file was mapped, or has been opened since. Not called for what a fork inherits. */
 	void (*file_seen)(void *owner, struct process *process, struct mapping *mapping);
 	void *owner;
+
+	bool needs_no_roots;	   /* nothing seeks debug files through them */
+	uint64_t commands_paid_ns; /* see process_copy_command */
 
 	uint64_t failed_allocations;
 	int open_failure; /* the latest cause, other than that the file or process was gone */
@@ -67,6 +70,12 @@ void process_sweep(struct process *process, uint64_t sweep);
 
 /* `arguments` are each ended by a NUL. */
 void process_set_command(struct process *process, const char *arguments, size_t size);
+
+/*
+ * A copy of its command, or NULL. Where short processes abound their commands would be most of a
+ * history, so if frugal those of young ones are cut once they exceed an allowance.
+ */
+char *process_copy_command(const struct process *process);
 
 /* Fills in `command` and `rank` from /proc, as far as it can. */
 void process_read_labels(struct process *process);

@@ -69,6 +69,12 @@ void process_table_free(struct process_table *table)
 	free(table);
 }
 
+void process_table_be_frugal(struct process_table *table)
+{
+	table->context.frugal = true;
+	binary_cache_keep_system_files(table->context.cache);
+}
+
 struct process_context *process_table_context(struct process_table *table)
 {
 	return &table->context;

@@ -21,6 +21,9 @@ struct process_hooks {
 struct process_table *process_table_new(const struct process_hooks *hooks, bool all);
 void process_table_free(struct process_table *table);
 
+/* From now on a file is opened only when it is needed, and checked less often. */
+void process_table_be_frugal(struct process_table *table);
+
 /* The caller keeps the times in it up to date. */
 struct process_context *process_table_context(struct process_table *table);
 

@@ -18,10 +18,12 @@ struct subject *outbox_subject(struct process *process)
 		.inner_pid = process->inner_pid,
 		.parent_pid = process->parent_pid,
 		.start_ns = process->start_ns,
-		.command = process->command ? strdup(process->command) : NULL,
+		.command = process_copy_command(process),
 		.rank = process->rank ? strdup(process->rank) : NULL,
 	};
-	subject->root = root_open_if_other(process->pid, process->parent_pid);
+	subject->root = process->context->needs_no_roots
+				? -1
+				: root_open_if_other(process->pid, process->parent_pid);
 	return process->observer = subject;
 }
 

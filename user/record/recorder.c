@@ -90,6 +90,7 @@ static int connect_stages(struct recorder *recorder, const struct recorder_optio
 		tracker_new(recorder->capture, &recorder->outbox, recorder->gpu, &options->capture);
 	if (!recorder->tracker)
 		return error_no_memory(error);
+	process_table_context(tracker_table(recorder->tracker))->needs_no_roots = options->no_dwarf;
 	tracker_set_sieve(recorder->tracker, options->sieve);
 	return 0;
 }

@@ -108,7 +108,8 @@ struct tracker *tracker_new(struct capture *capture, struct outbox *outbox, stru
 		return NULL;
 	}
 	tracker->context = process_table_context(tracker->table);
-	tracker->context->frugal = options->frugal;
+	if (options->frugal)
+		process_table_be_frugal(tracker->table);
 	set_time(tracker, capture_now_ns(capture));
 	return tracker;
 }
@@ -272,7 +273,7 @@ static void handle_snapshot(struct tracker *tracker, const struct wire_snapshot 
 		return;
 	/* It may be gone, and its files out of reach, by the time that its next samples are read.
 	 */
-	if (tracker->context->frugal &&
+	if ((snapshot->flags & WIRE_NEWCOMER) &&
 	    snapshot->header.time_ns < process->start_ns + WIRE_YOUNG_NS)
 		process_open_all(process);
 	between_programs = process->in_exec || (snapshot->flags & WIRE_NO_USER);
