@@ -31,6 +31,7 @@ def test_there_is_a_track_for_each_process_thread_and_stream(service):
     assert titles(service) == [
         ("CPU", "10.0 s"), ("app (10)", "8.00 s"), ("app (10)", "6.00 s"), ("io (11)", "2.00 s"),
         ("gzip ×2", "2.00 s"), ("gzip (20)", "1.20 s"), ("gzip (21)", "800 ms"),
+        ("GPU idle: app (10)", "3.00 s"),
         ("Card", "4.00 s"), ("stream 7", "3.00 s"), ("stream 9", "1.00 s")]
     assert bars(service, "stream 7") == [(1, 4, 18)]
     service.page.mouse_at(service.at_time(0.75)[0], service.box("stream 9", "tracks").y,
