@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gpu_harness import STEPS, environment, needs_cuda, rows
-from harness import ROOT, conda_env, folded, needs_root, stackfuse
+from harness import ROOT, Stacks, conda_env, folded, needs_root, stackfuse
 from idling import HAND_OVER, idle_stacks, verdict
 
 pytestmark = [needs_root, needs_cuda]
@@ -54,6 +54,12 @@ def test_sleep_recorded_without_waits_is_off_the_cpu_and_the_report_says_what_to
     stalled_ns = plant("sleep", 4)
     assert verdict()["off_cpu_ns"] >= 0.9 * stalled_ns
     assert "Record with --wait to see what it waited for." in stackfuse("report").stdout
+
+
+@pytest.mark.parametrize("metric", ["gpu-idle", "wait", "wall"])
+def test_record_itself_writes_the_metric(metric):
+    stalled_ns = plant("sleep", 1, "--wait", "--metric", metric, "-o", "x.folded")
+    assert Stacks.parse(Path("x.folded").read_text()).weight("nap") > 0.5 * stalled_ns
 
 
 def test_slow_rank_is_the_straggler_in_one_recording():

@@ -47,7 +47,7 @@ void outputs_print_help(FILE *out, enum outputs_use use)
 		"                        %%h is the host, %%p the PID and %%q{VAR} a variable\n"
 		"      --format NAME     %s (JSON)\n"
 		"      --metric NAME     cpu; gpu for device time under the launching stacks;\n"
-		"                        gpu-idle for what the host did while a device was idle\n"
+		"                        gpu-idle for what the host did while a device was idle;\n"
 		"                        after --wait also wait, or wall for that plus CPU time\n"
 		"      --title TEXT      the heading of the flame graph and the text\n"
 		"      --top N|all       rows in each table (default: 30)\n"
@@ -139,11 +139,15 @@ static int set_format(struct outputs *outputs, const char *name, struct error *e
 
 static int set_metric(struct outputs *outputs, const char *name, struct error *error)
 {
+	static const char *const recorded[] = { "cpu", "gpu", "gpu-idle", "wait", "wall" };
 	/* An import brings names of its own. */
-	if (outputs->use == OUTPUTS_FOR_RECORD && strcmp(name, "cpu") != 0 &&
-	    strcmp(name, "gpu") != 0 && strcmp(name, "gpu-idle") != 0)
-		return error_set(error, -EINVAL, "--metric is cpu, gpu or gpu-idle, not \"%s\".",
-				 name);
+	bool known = outputs->use != OUTPUTS_FOR_RECORD;
+
+	for (size_t i = 0; i < ARRAY_SIZE(recorded); i++)
+		known |= strcmp(name, recorded[i]) == 0;
+	if (!known)
+		return error_set(error, -EINVAL,
+				 "--metric is cpu, gpu, gpu-idle, wait or wall, not \"%s\".", name);
 	outputs->metric = name;
 	return 0;
 }
