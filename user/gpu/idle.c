@@ -7,6 +7,7 @@
 
 #define BRIEF_CALL_NS NS_PER_MS
 #define ENDINGS (1 << 16)
+#define FETCH_AHEAD 8
 
 struct call {
 	uint64_t end_ns;
@@ -226,6 +227,25 @@ static void split(struct sweep *sweep, uint64_t start_ns, const struct attribute
 		sweep->idle->estimated_ns += work->start_ns - late.end_ns;
 }
 
+/* A device's rows lie far apart. GCC would drop a call to a function that only prefetches. */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct sweep *sweep,
+							      size_t index)
+{
+	const struct attributed_operation *rows = sweep->profile->operations.items, *far;
+	const struct idle_span *spans = sweep->idle->spans.items;
+	uint32_t launch;
+
+	if (index + FETCH_AHEAD + FETCH_AHEAD >= sweep->idle->spans.count)
+		return;
+	far = &rows[spans[index + FETCH_AHEAD + FETCH_AHEAD].operation];
+	__builtin_prefetch(far);
+	__builtin_prefetch(&far->stack);
+	launch = rows[spans[index + FETCH_AHEAD].operation].operation.launch;
+	__builtin_prefetch(&sweep->profile->launches.items[launch]);
+	__builtin_prefetch(&sweep->profile->launches.items[launch].ranges);
+	__builtin_prefetch(&sweep->calls[launch]);
+}
+
 static void find_gaps(struct sweep *sweep)
 {
 	const struct attributed_operation *rows = sweep->profile->operations.items;
@@ -234,6 +254,7 @@ static void find_gaps(struct sweep *sweep)
 	for (size_t i = 0; i < sweep->idle->spans.count; i++) {
 		struct idle_span *span = &sweep->idle->spans.items[i];
 
+		fetch_ahead(sweep, i);
 		if (last && last->device != span->device)
 			last = NULL;
 		if (last && span->start_ns > last->end_ns) {
