@@ -17,7 +17,7 @@ from harness import (STACKFUSE, folded, needs_root, recording, run, stackfuse, s
                      wait_until)
 from programs import OWN_PIDS, await_ready, order, query
 from pythons import DEBIAN
-from waiting import CHECKS, MS, WAITS, Mix
+from waiting import CHECKS, MS, WAITS, WHOLE_LIVES, Mix
 
 pytestmark = needs_root
 
@@ -82,6 +82,18 @@ def test_cpu_time_and_waits_add_up_to_each_life(played):
     for name, excess in mix.excesses().items():
         start, end, _ = mix.life(name)
         assert excess <= 0.02 + stolen / (end - start), name
+
+
+def test_a_quiet_programs_lives_add_up_with_no_sampling_error():
+    before_ns = stolen_ns()
+    printed = stackfuse("record", "--wait", "--no-dwarf", "-o", "stackfuse.db", "--", WAITS, "mix",
+                        0, input="go\n").stdout
+    stolen = stolen_ns() - before_ns
+    mix = Mix(Path("stackfuse.db"), printed.splitlines())
+    lives = {name: mix.life(name) for name in WHOLE_LIVES}
+    missed = sum(abs(cpu_ns + mix.waits(name, start, end)[0] - (end - start))
+                 for name, (start, end, cpu_ns) in lives.items())
+    assert missed < 0.02 * sum(end - start for start, end, _ in lives.values()) + stolen
 
 
 def test_wall_time_of_a_thread_is_its_life(played):
@@ -163,7 +175,9 @@ def test_python_threads_that_wake_and_that_never_do():
     Path("loader.py").write_text("""
 import queue, sys, threading, time
 def stuck(): threading.Event().wait()
-def load(): time.sleep(0.3); batches.put(1)
+def load():
+    while time.sleep(0.3) or not batches.not_empty._waiters: pass
+    batches.put(1)
 def step(): batches.get()
 batches = queue.Queue()
 threading.Thread(target=stuck, daemon=True).start()
