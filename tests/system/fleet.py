@@ -249,11 +249,13 @@ def environment(**variables):
 
 @contextlib.contextmanager
 def agent(*options, target=None, **variables):
-    """Without a target it watches a process that sleeps, and so adds nothing to the history."""
+    """`target` is a process or options. Without one it watches a process that sleeps, and so adds
+    nothing to the history."""
     with started("sleep", "600") as idle, open("agent.log", "w") as log:
         wait_until(lambda: "(sleep) S" in Path(f"/proc/{idle.pid}/stat").read_text())
-        with started(STACKFUSE, "agent", "--dir", "history", "-p", (target or idle).pid, "--listen",
-                     "127.0.0.1:0", "--interval", "100ms", *options, stderr=log,
+        chosen = target if isinstance(target, tuple) else ("-p", (target or idle).pid)
+        with started(STACKFUSE, "agent", "--dir", "history", *chosen, "--listen", "127.0.0.1:0",
+                     "--interval", "100ms", *options, stderr=log,
                      env=environment(**variables)) as process:
             yield Agent(process)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from fleet import (CLOSE, HANG, PROTOCOLS, History, Server, agent, in_turn, pushing, refusal)
+from containers import container_host
+from fleet import CLOSE, HANG, PROTOCOLS, History, Server, agent, in_turn, pushing, refusal
 from gpu_harness import needs_cuda, serving
 from harness import WORKLOADS, folded, needs_root, run, started, wait_until
 from recordings import SECOND, TRUNCATED, alter
@@ -102,6 +103,18 @@ def test_a_live_profile_arrives_whole_through_rotation_an_outage_and_a_kill():
     for server in pyroscope, otlp:
         assert server.stacks().total() == recorded.total()
         assert server.stacks().weight("chain", "outer", "leaf") == recorded.weight("outer", "leaf")
+
+
+def test_a_real_container_is_pushed_and_totalled_under_its_names():
+    names = dict(namespace="shop", pod="cart-0", container="web")
+    with container_host() as host, \
+            pushing("pyroscope", server := Server(), "-F", "99", target=host.target) as running:
+        wait_until(lambda: running.get("/healthz")[0] == 200)
+        with host.run("web", "/app/chain", "600000", manager="containerd", pod="shop/cart-0"):
+            wait_until(lambda: server.stacks(labels={"service_name": "shop/web", **names})
+                       .weight("chain", "main", "outer", "leaf"), timeout=60)
+            wait_until(lambda: running.metric("cpu_seconds_total", **names))
+        running.stop()
 
 
 @needs_cuda
