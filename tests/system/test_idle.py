@@ -97,6 +97,21 @@ def test_time_with_no_sample_is_not_given_to_the_few_that_there_are():
     assert in_ms() == {"[host late];main;log": 10, "[host late];[off the CPU]": 990}
 
 
+@pytest.mark.parametrize("lost, expected", [
+    (False, {"[host late];decode": 1000}),
+    (True, {"[host late];decode": 400, "[host late];[not sampled]": 600})])
+def test_time_that_the_timer_missed_goes_to_the_samples_if_no_wait_can_be_missing(lost, expected):
+    with Job() as job:
+        job.prompt_work(0, 100)
+        job.wait(10, 90, "synchronize")
+        for ms in range(105, 1100, 25):
+            job.seen(ms, "decode")
+        job.prompt_work(1100, 1200)
+        if lost:
+            job.add("losses", "wait_ring_full", "waits", "waits met a full ring", 1)
+    assert in_ms() == expected
+
+
 def test_one_process_fills_anothers_gaps_and_a_filter_does_not_reopen_them():
     with Job() as job:
         job.prompt_work(0, 100)

@@ -16,6 +16,9 @@ enum {
 	LONG_PERIODS = 8,
 	/* Samples must fall short of a pool by this many deviations to be thought incomplete. */
 	DEVIATIONS = 3,
+	/* Samples of a thread that is known to have run may stand for this many times their time.
+	 */
+	STRETCH_MOST = 10,
 	/* Each device looks through a thread's sightings, and a file may have many of both. */
 	STEPS_PER_ROW = 64,
 };
@@ -259,11 +262,29 @@ static void deal_piece(struct idle_blame *blame, struct dealer *dealer, struct i
 	}
 }
 
+static bool lost_waits(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->losses.count; i++)
+		if (starts_with(profile->losses.items[i].name, "wait_") &&
+		    strcmp(profile->losses.items[i].name, "wait_no_stack") != 0)
+			return true;
+	return false;
+}
+
+static bool falls_short(const struct idle_blame *blame, const struct idle_pool *pool)
+{
+	/* With every wait known, the thread ran. The timer misses time that a hypervisor steals. */
+	if (pool->activity->has_waits && !blame->lost_waits && blame->steps_left &&
+	    pool->claimed_ns * STRETCH_MOST >= pool->total_ns)
+		return false;
+	return pool->total_ns - pool->claimed_ns > DEVIATIONS * sqrt(pool->variance);
+}
+
 static void deal(struct idle_blame *blame, const struct idle_pool *pool)
 {
 	struct dealer dealer = { .pool = pool, .blank = IDLE_NOT_SAMPLED };
 
-	if (pool->total_ns - pool->claimed_ns > DEVIATIONS * sqrt(pool->variance)) {
+	if (falls_short(blame, pool)) {
 		dealer.shared_ns = MIN((uint64_t)pool->claimed_ns, pool->total_ns);
 		if (!pool->activity->has_waits && blame->steps_left)
 			dealer.blank = IDLE_OFF_CPU;
@@ -277,6 +298,7 @@ static void deal(struct idle_blame *blame, const struct idle_pool *pool)
 
 void idle_blame_finish(struct idle_blame *blame)
 {
+	blame->lost_waits = lost_waits(blame->grafter.profile);
 	for (size_t i = 0; i < blame->pools.count && !blame->out_of_memory; i++)
 		deal(blame, &blame->pools.items[i]);
 	blame->out_of_memory |= blame->grafter.out_of_memory;

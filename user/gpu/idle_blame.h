@@ -21,6 +21,7 @@ struct idle_blame {
 	uint64_t last_key, last_place; /* of the pool that was found last */
 	size_t measured_hint, sampled_hint;
 	uint64_t steps_left;
+	bool lost_waits;
 	bool out_of_memory, overflowed;
 };
 
