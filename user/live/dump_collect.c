@@ -175,12 +175,32 @@ static int look_again(struct collection *collection, uint64_t until_ns)
 	return result;
 }
 
+static bool note_time(void *time_ns, const struct wire_census *listed)
+{
+	*(uint64_t *)time_ns = listed->header.time_ns;
+	return false;
+}
+
+/* The first list sends its threads' cgroups through a ring, which the stacks would overtake. */
+static int learn_containers(struct tracker *tracker)
+{
+	uint64_t time_ns = 0;
+	int result = tracker_take_census(
+		tracker, &(struct census_request){ WIRE_SAMPLE, 0, note_time, NULL, &time_ns });
+
+	while (!result && time_ns && !tracker_drain(tracker, time_ns))
+		usleep(100);
+	return result;
+}
+
 static int pursue(struct collection *collection, struct recorder *recorder)
 {
 	uint64_t until_ns;
 	int result;
 
 	collection->tracker = recorder_catch_up(recorder);
+	if ((result = learn_containers(collection->tracker)))
+		return result;
 	collection->dump->wall_ns = clock_read_ns(CLOCK_REALTIME);
 	collection->listing = true;
 	result = look(collection, 0);
@@ -264,9 +284,12 @@ static int record(struct collection *collection, struct recorder_options *option
 int dump_collect(struct dump *dump, struct recorder_options *options, struct error *error)
 {
 	struct collection collection = { .dump = dump };
-	int result = (dump->profile = profile_new()) ? record(&collection, options, error)
-						     : error_no_memory(error);
+	int result;
 
+	dump->profile = profile_new();
+	if (!dump->profile)
+		return error_no_memory(error);
+	result = record(&collection, options, error);
 	if (!result)
 		result = profile_read(dump->profile, options->path, error);
 	if (!result)
