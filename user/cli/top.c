@@ -18,7 +18,7 @@
 
 enum {
 	TICK_MS = 500,
-	SILENCE_SECONDS = 4,
+	SILENCE_SECONDS = 3,
 	FAREWELL_MS = 5000,
 };
 
@@ -39,10 +39,20 @@ struct run {
 /* A signal handler has no other way to it. */
 static struct run *current;
 
-/* The child leaves the terminal alone once it has heard this. */
-static void say_farewell(const struct run *run)
+/*
+ * Has the child tidy up and leave the terminal alone. False if it hangs. In a container our exit
+ * would kill it, so even a signal's handler waits.
+ */
+static bool dismiss_child(const struct run *run)
 {
+	/* With no events asked for, only the hang-up ends this. */
+	struct pollfd link = { run->socket, 0, 0 };
+	int ready;
+
 	send(run->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+	while ((ready = poll(&link, 1, FAREWELL_MS)) < 0 && errno == EINTR)
+		continue;
+	return ready > 0;
 }
 
 /* It ends the process here, since the main loop may be stuck on a full pipe. */
@@ -51,7 +61,7 @@ static void end_by_signal(int number)
 	if (current && current->has_screen)
 		top_terminal_rescue(&current->terminal, true);
 	if (current)
-		say_farewell(current);
+		dismiss_child(current);
 	if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGPIPE)
 		_exit(EXIT_SUCCESS);
 	raise(number);
@@ -79,7 +89,8 @@ static void run_child(struct run *run, struct recorder_options *recorder, int so
 	recorder->capture.own_pids[1] = run->options.record.self ? 0 : getpid();
 	top_feed_run(recorder, run->folder, socket);
 	/* News that the viewer never read makes the first try fail. */
-	while ((heard = recv(socket, &farewell, 1, 0)) < 0 && (errno == ECONNRESET || errno == EINTR))
+	while ((heard = recv(socket, &farewell, 1, 0)) < 0 &&
+	       (errno == ECONNRESET || errno == EINTR))
 		continue;
 	if (heard != 1 && !run->options.batch)
 		top_terminal_rescue(&run->terminal, false);
@@ -116,14 +127,7 @@ static int start_child(struct run *run, struct recorder_options *recorder)
 
 static void stop_child(struct run *run)
 {
-	/* With no events asked for, only the hang-up ends this. */
-	struct pollfd link = { run->socket, 0, 0 };
-	int ready;
-
-	say_farewell(run);
-	while ((ready = poll(&link, 1, FAREWELL_MS)) < 0 && errno == EINTR)
-		continue;
-	if (ready > 0)
+	if (dismiss_child(run))
 		waitpid(run->child, NULL, 0);
 	else
 		kill(run->child, SIGKILL);

@@ -19,7 +19,7 @@ struct module {
 	struct symbols *symbols;
 	struct debug_file *debug; /* NULL if the binary cannot be read */
 	struct hash_map hurried;  /* names that will do for now, by file offset */
-	uint64_t sampled_ns; /* at the end of the last file that had it */
+	uint64_t sampled_ns;	  /* at the end of the last file that had it */
 	bool noted;
 };
 
