@@ -18,6 +18,7 @@ static pthread_mutex_t locks[2] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INI
 static pthread_rwlock_t shared = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_barrier_t together;
 static volatile unsigned long work;
+static int nothing; /* an empty epoll set */
 
 KEPT void announce(const char *name, const void *address)
 {
@@ -41,8 +42,9 @@ KEPT static void *doze(void *unused)
 {
 	struct epoll_event event;
 
-	epoll_wait(epoll_create1(0), &event, 1, -1);
-	dprintf(STDOUT_FILENO, "woken: %s\n", strerror(errno));
+	for (int times = 0; epoll_wait(nothing, &event, 1, -1) < 0 && errno == EINTR; times++)
+		if (!times)
+			dprintf(STDOUT_FILENO, "woken\n");
 	return unused;
 }
 
@@ -170,6 +172,7 @@ int main(int argc, char **argv)
 {
 	const char *scene = argc > 1 ? argv[1] : "", *detail = argc > 2 ? argv[2] : "";
 
+	nothing = epoll_create1(0);
 	if (strcmp(scene, "medley") == 0)
 		run_medley(detail);
 	if (strcmp(scene, "abandoned") == 0)
