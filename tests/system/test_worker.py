@@ -87,7 +87,7 @@ def assert_confined(pid, user):
     threads = list(Path(f"/proc/{pid}/task").glob("*/status"))
     assert len(threads) > 1
     for thread in threads:
-        status = dict(re.findall(r"^(\w+):\s*(.*?) *$", thread.read_text().replace("\t", " "), re.M))
+        status = dict(re.findall(r"^(\w+):\t(.*)", thread.read_text(), re.M))
         assert set(status["Uid"].split() + status["Gid"].split()) == {user}
         assert {int(status[f"Cap{name}"], 16) for name in ("Inh", "Prm", "Eff", "Amb")} == {0}
         assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
