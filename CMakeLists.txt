@@ -50,6 +50,8 @@ foreach(folder bpf user/base user/binary user/process user/capture user/unwind u
 	add_subdirectory(${folder})
 endforeach()
 
+install(FILES tools/packaging/stackfuse-agent.service DESTINATION lib/systemd/system)
+
 if(STACKFUSE_TESTS)
 	enable_testing()
 	add_subdirectory(tests/unit)

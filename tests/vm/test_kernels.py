@@ -1,10 +1,12 @@
 """The same binary on older kernels, with what only a machine of one's own allows."""
 import contextlib
 import encodings
+import re
 from pathlib import Path
 
 import pytest
 
+from deployment import CAPABILITIES, NARROW, with_only
 from guest import boot
 from harness import STACKFUSE, WORKLOADS, folded, summary
 from programs import CHAIN, STACKS, assert_whole, query
@@ -32,14 +34,26 @@ mount -t overlay -o lowerdir=/tmp/a:/tmp/b none /tmp/both
 timeout 1.5 sh -c 'while :; do : < /tmp/both/file; done' || :
 kill $!; wait $!
 """
+AGENT_SCRIPT = f"""
+tenant() {{ /bin/setpriv --reuid=4242 --regid=4242 --clear-groups "$@"; }}
+cp /bin/chain /tmp/private; chown 4242 /tmp/private; chmod 700 /tmp/private
+/bin/{" ".join(with_only(NARROW))} stackfuse agent --dir none -d 10ms 2> refusal || :
+/bin/{" ".join(with_only(CAPABILITIES))} stackfuse agent --dir history -F 99 &
+until [ -e history/*.db-wal ]; do kill -0 $!; sleep 0.1; done
+until stackfuse report history --format folded | grep -q 'main;outer;leaf'; do
+    kill -0 $!; tenant /tmp/private 1000
+done
+cat /proc/$(cat /proc/$!/task/$!/children | tr -d ' ')/status > worker
+kill $!; wait $!
+"""
 
 
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def out(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("guest")):
-        return boot(request.param, SCRIPT,
-                    [STACKFUSE, CHAIN, STACKS, WAITS, WORKLOADS / "busy_bpf", DEBIAN], ["overlay"],
-                    PYTHON_FILES)
+        return boot(request.param, SCRIPT + (AGENT_SCRIPT if request.param == "6.1" else ""),
+                    [STACKFUSE, CHAIN, STACKS, WAITS, WORKLOADS / "busy_bpf", DEBIAN,
+                     "/usr/bin/setpriv"], ["overlay"], PYTHON_FILES)
 
 
 def test_command_is_whole(out):
@@ -79,3 +93,17 @@ def test_code_loaded_into_the_kernel_during_a_recording_is_named(out):
     names = query("SELECT DISTINCT module, name FROM stack_frames", path=out / "all.db")
     assert any(module == "[bpf]" and name.endswith("_busy") for module, name in names)
     assert any(module == "[overlay]" and name.startswith("ovl_") for module, name in names)
+
+
+@pytest.mark.parametrize("out", ["6.1"], indirect=True)
+def test_agent_records_through_a_confined_worker_with_the_units_capabilities(out):
+    status = dict(re.findall(r"^(\w+):\t(.*)", (out / "worker").read_text(), re.M))
+    assert (status["Name"], status["Seccomp"]) == ("stackfuse-work", "2")
+    assert set(status["Uid"].split()) == {"65534"} and int(status["CapPrm"], 16) == 0
+    assert folded(out / "history").through("private", "_start", "main", "outer", "leaf")
+    assert "worker_restart" not in summary(out / "history")["losses"]
+
+
+@pytest.mark.parametrize("out", ["6.1"], indirect=True)
+def test_debians_refusal_of_cap_perfmon_is_explained(out):
+    assert "kernel.perf_event_paranoid is above 2" in (out / "refusal").read_text()

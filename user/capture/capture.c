@@ -226,7 +226,13 @@ static int start(struct capture *capture, const struct capture_options *options,
 		return refusal(error, result, "load the BPF programs");
 	if ((result = open_rings(capture)))
 		return refusal(error, result, "map the ring buffers");
-	if ((result = open_offline_cpus(capture)))
+	result = open_offline_cpus(capture);
+	if (result == -EACCES && requirements_are_too_paranoid())
+		return error_set(
+			error, result,
+			"cannot open the perf events: CAP_SYS_ADMIN is missing, and "
+			"kernel.perf_event_paranoid is above 2.\nAdd the one, or lower the other.");
+	if (result)
 		return refusal(error, result, "open the perf events");
 	if ((result = programs__attach(capture->programs)))
 		return refusal(error, result, "attach the BPF programs");

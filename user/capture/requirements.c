@@ -111,3 +111,11 @@ uint32_t requirements_highest_rate(void)
 
 	return rate ? rate : UINT32_MAX;
 }
+
+bool requirements_are_too_paranoid(void)
+{
+	AUTO_FREE char *text =
+		procfs_read(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", 32, NULL);
+
+	return text && strtol(text, NULL, 10) > 2 && !requirements_has_capability(CAP_SYS_ADMIN);
+}

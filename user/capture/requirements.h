@@ -24,3 +24,6 @@ bool requirements_are_privileged(void);
 uint32_t requirements_highest_rate(void);
 
 bool requirements_has_capability(unsigned capability);
+
+/* Debian's kernels have a level of perf_event_paranoid at which CAP_PERFMON is not enough. */
+bool requirements_are_too_paranoid(void);

@@ -16,6 +16,7 @@ function(stackfuse_shim backend)
 	target_link_options(${target} PRIVATE LINKER:--version-script=${exports}
 		LINKER:-z,nodelete LINKER:-z,now LINKER:--no-as-needed)
 	target_link_libraries(${target} PRIVATE -l:libpthread.so.0 -l:libdl.so.2)
+	install(TARGETS ${target} DESTINATION lib/stackfuse)
 endfunction()
 
 if(STACKFUSE_CUDA)
