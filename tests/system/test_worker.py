@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import agents
 from harness import STACKFUSE, Stacks, folded, needs_root, run, stackfuse, started, summary
 from harness import wait_until
 from programs import CHAIN, OWN_PIDS, await_ready, build, order
@@ -21,13 +22,7 @@ pytestmark = needs_root
 NOBODY = "65534"
 
 
-class Agent:
-    def __init__(self, process):
-        self.process = process
-
-    def log(self):
-        return Path("agent.log").read_text()
-
+class Agent(agents.Agent):
     def pid_of(self, name):
         found = run("pgrep", "-s", self.process.pid, "-x", name, status=None).stdout.split()
         return int(found[-1]) if found else None
@@ -42,15 +37,10 @@ class Agent:
         """Keeps a program busy until the history has more samples with these frames than it had."""
         def weight():
             assert self.process.poll() is None, self.log()
-            report = stackfuse("report", "--format", "folded", "history", status=None)
-            return Stacks.parse(report.stdout).weight(*chain)
+            return Stacks.parse(self.report("--format", "folded", status=None)).weight(*chain)
 
         before = weight()
         wait_until(lambda: order(program) == [] and weight() >= before + 10, timeout=180)
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(60) == 0, self.log()
 
 
 @contextlib.contextmanager
@@ -66,7 +56,7 @@ def watching(*programs, options=(), wrapper=(), program=STACKFUSE):
     with open("agent.log", "w") as log, started(
             *wrapper, program, "agent", "--dir", "history", "-F", 199, *targets, *options,
             stderr=log) as process:
-        yield Agent(process)
+        yield Agent(process, "history", ())
 
 
 @pytest.fixture(scope="module")

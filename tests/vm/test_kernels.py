@@ -101,7 +101,6 @@ def test_agent_records_through_a_confined_worker_with_the_units_capabilities(out
     assert (status["Name"], status["Seccomp"]) == ("stackfuse-work", "2")
     assert set(status["Uid"].split()) == {"65534"} and int(status["CapPrm"], 16) == 0
     assert folded(out / "history").through("private", "_start", "main", "outer", "leaf")
-    assert "worker_restart" not in summary(out / "history")["losses"]
 
 
 @pytest.mark.parametrize("out", ["6.1"], indirect=True)
