@@ -141,18 +141,19 @@ def measure(folder: Path) -> Contents:
 
 
 def steady_load() -> Iterator[Figure]:
-    """While the agent warms up, another takes an hour's samples, to show how stacks add up."""
+    """While the agent warms up, another takes an hour's samples, to show how they add up."""
     with contextlib.closing(Namespace()) as namespace:
         start_mixed_load(namespace)
         agent = Agent(namespace, "busy", "--stats", "--rotate", "7d")
         hasty = Agent(namespace, "hour", "-F", SAMPLES_AN_HOUR // CPUS // WARM_SECONDS,
                       "--rotate", "7d")
         time.sleep(WARM_SECONDS)
+        held = hasty.holdings()
         hasty.stop()
         first, warming = measure(agent.folder), agent.cpu_seconds()
         time.sleep(MEASURED_SECONDS)
         own = (agent.cpu_seconds() - warming) / MEASURED_SECONDS / CPUS
-        last, held = measure(agent.folder), agent.holdings()
+        last, maps = measure(agent.folder), agent.holdings().maps
         log = agent.stop()
     bpf = float(re.findall(r"BPF took ([\d.]+) ms in all", log)[0]) / 1000 / CPUS
     bpf /= time.monotonic() - agent.start_time
@@ -162,14 +163,17 @@ def steady_load() -> Iterator[Figure]:
                  f"{own + bpf:.3%}, of which BPF {bpf:.3%}; the load had {busy:.0%} of the "
                  f"machine; the first {WARM_SECONDS} s took {warming:.2f} s",
                  own + bpf <= 0.001 if busy > 0.9 else None)
-    total = (held.anonymous + held.maps) / MEGABYTE
-    yield Figure("Agent's anonymous memory plus BPF maps", "at most 50 MB",
-                 f"{total:.0f} MB, of which maps {held.maps / MEGABYTE:.0f} MB", total <= 50)
     hour = measure(hasty.folder)
+    whole_hour = hour.samples >= 0.8 * SAMPLES_AN_HOUR
+    total = (held.anonymous + maps) / MEGABYTE
+    yield Figure("Agent's anonymous memory plus BPF maps", "at most 50 MB",
+                 f"{total:.0f} MB after {hour.samples:,} samples, of which maps "
+                 f"{maps / MEGABYTE:.0f} MB", total <= 50 if whole_hour else None)
     each = hour.other_bytes / hour.samples + (last.task_bytes - first.task_bytes) / samples
     daily = each * SAMPLES_AN_HOUR * 24 / MEGABYTE
     yield Figure("History of a busy two-core node", "at most 200 MB a day",
-                 f"{daily:.0f} MB, from {each:.0f} bytes a sample", daily <= 200)
+                 f"{daily:.0f} MB, from {each:.0f} bytes a sample",
+                 daily <= 200 if whole_hour else None)
     yield query(max(agent.folder.glob("*.db"), key=os.path.getsize))
 
 
@@ -234,7 +238,7 @@ for i in $(seq {binaries}); do
     rm program-$i
 done
 for i in $(seq {containers}); do
-    crun --root state run --bundle bundle stackfuse-bench-{pid}-{turn}-$i
+    runc --root host/run/runc run --no-new-keyring --bundle bundle stackfuse-bench-{pid}-{turn}-$i
 done
 """
 
@@ -256,9 +260,10 @@ def churn() -> Figure:
     scale = 10 if os.environ.get("STACKFUSE_BENCH_SHORT") else 1
     processes, binaries, containers = 100_000 // scale, 10_000 // scale, 500 // scale
     make_bundle()
+    Path("host/run/runc").mkdir(parents=True)
     held = []
     with contextlib.closing(Namespace()) as namespace:
-        agent = Agent(namespace, "churn", "-F", 499, "--rotate", "2s")
+        agent = Agent(namespace, "churn", "-F", 499, "--rotate", "2s", "--host-root", "host")
         for turn in range(ROUNDS):
             execute(*namespace.enter, "sh", "-ec", CHURN.format(
                 processes=processes // ROUNDS, binaries=binaries // ROUNDS, cpus=CPUS, turn=turn,

@@ -4,18 +4,21 @@
 #include "base/clock.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 
 /* A query reads whole files, and retention deletes whole files, so neither may be large. */
 #define FILE_MOST_BYTES (UINT64_C(32) << 20)
 #define FILES_AT_LEAST 8
 /* SQLite's log, and what a file gains between passing its size and being left. */
 #define SPARE_BYTES (UINT64_C(3) << 19)
+#define TRIM_EVERY_NS (20 * NS_PER_SECOND)
 #define PRUNE_WHILE_FAILING_NS (60 * NS_PER_SECOND)
 
 struct agent {
 	struct agent_status *status;
 	struct shelf shelf;
 	uint64_t prune_ns; /* when it is next due, if nothing can be written */
+	uint64_t trimmed_ns;
 };
 
 static int create(void *context, int64_t start_ns, int64_t limit_ns, const char **path)
@@ -54,6 +57,10 @@ static void committed(void *context, const struct series_news *news)
 	status->alive_ns = clock_read_ns(CLOCK_MONOTONIC);
 	if (news->stored)
 		status->stored_ns = status->alive_ns;
+	if (status->alive_ns >= agent->trimmed_ns + TRIM_EVERY_NS) {
+		agent->trimmed_ns = status->alive_ns;
+		malloc_trim(0);
+	}
 	status->write_failures += !news->stored;
 	status->history_bytes = agent->shelf.bytes + news->file_bytes;
 	status->samples += news->samples;
@@ -95,6 +102,9 @@ int agent_record(const struct agent_job *job, struct error *error)
 						   settle,
 						   committed,
 						   &agent };
+	/* Left to itself, malloc keeps the room of every large table that was ever outgrown. */
+	mallopt(M_MMAP_THRESHOLD, 128 << 10);
+	mallopt(M_TRIM_THRESHOLD, 512 << 10);
 	/* Waits come in bursts that would overflow the rings of a collector that sleeps. */
 	options.capture.frugal = !options.capture.waits;
 	result = recorder_new(&options, &recorder, error);

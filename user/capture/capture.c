@@ -22,6 +22,8 @@ enum {
 	CPUS_FOR_A_RING = 16,
 	USUAL_SNAPSHOT = 16384,
 	THREADS_IN_A_TREE = 16384,
+	FEW_INTERPRETERS = 2048,
+	CPUS_OF_A_SMALL_MACHINE = 4,
 };
 
 struct capture {
@@ -57,6 +59,12 @@ static uint64_t power_of_two_from(uint64_t least)
 	return power;
 }
 
+/* Memory is short there, and neither threads nor launches can be very many. */
+static bool is_cramped(const struct capture_options *options)
+{
+	return options->frugal && get_nprocs() <= CPUS_OF_A_SMALL_MACHINE;
+}
+
 /* By default a sample ring holds half a second of its CPUs' snapshots. */
 static void size_rings(struct capture *capture, const struct capture_options *options)
 {
@@ -74,9 +82,9 @@ static void size_rings(struct capture *capture, const struct capture_options *op
 	settings->sample_ring_count = count;
 	settings->cpus_per_ring = howmany(possible, count);
 	settings->sample_ring_size = power_of_two_from(size);
-	settings->task_ring_size =
-		(options->frugal && online <= CPUS_FOR_A_RING ? 2 : 4) * MEGABYTE;
-	settings->batch_ring_size = options->gpu ? 8 * MEGABYTE : MACHINE_PAGE;
+	settings->task_ring_size = (is_cramped(options) ? 2 : 4) * MEGABYTE;
+	settings->batch_ring_size =
+		options->gpu ? (is_cramped(options) ? 4 : 8) * MEGABYTE : MACHINE_PAGE;
 
 	capture->merge.ring_count = FIRST_SAMPLE_RING + count;
 	bpf_map__set_max_entries(ring_map(capture, TASK_RING), settings->task_ring_size);
@@ -107,8 +115,10 @@ static int load(struct capture *capture, const struct capture_options *options)
 		return -errno;
 	size_rings(capture, options);
 	/* Each entry is allocated now, and a process tree needs fewer than a machine. */
-	if (!options->all)
+	if (!options->all || is_cramped(options))
 		bpf_map__set_max_entries(programs->maps.threads, THREADS_IN_A_TREE);
+	if (is_cramped(options))
+		bpf_map__set_max_entries(programs->maps.interpreters, FEW_INTERPRETERS);
 	if (options->all)
 		bpf_map__set_max_entries(programs->maps.processes, 1);
 	programs->rodata->scope_is_all = options->all;
