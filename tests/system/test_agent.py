@@ -42,7 +42,8 @@ def shell(*wrapper):
         yield process.pid, do
 
 
-def test_rotation_loses_and_doubles_no_sample():
+def test_rotation_loses_and_doubles_no_sample(monkeypatch):
+    monkeypatch.setenv("MALLOC_PERTURB_", "85")  # what a turn has freed must not be used again
     with shell() as (pid, do), running_agent("-p", pid, "-F", 997, "--rotate", "1s",
                                              "--stats", "--buffer-size", 64) as agent:
         do(f"{CHAIN} 60000 & a=$!; {sys.executable} {ROOT}/tests/workloads/python/ladder.py 3 60000"
