@@ -70,7 +70,7 @@ def test_a_small_file_cannot_ask_for_endless_work(options, cause):
 
 
 def test_additions_of_a_later_release_and_deleted_samples_are_fine():
-    alter("CREATE TABLE waits(x); ALTER TABLE samples ADD COLUMN weight; DELETE FROM samples "
+    alter("CREATE TABLE later(x); ALTER TABLE samples ADD COLUMN weight; DELETE FROM samples "
           "WHERE id % 2; UPDATE frames SET kind = 99 WHERE name = 'work'; VACUUM")
     assert folded() == {("app", "main", "work"): 1000}
 
