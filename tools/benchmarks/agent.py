@@ -46,7 +46,7 @@ class Namespace:
              "echo; sleep infinity & wait"], stdout=subprocess.PIPE)
         assert self.keeper.stdout and self.keeper.stdout.readline()
         self.enter = ("nsenter", "-t", str(family(self.keeper.pid)[1]), "-p", "-m",
-                      f"--wd={Path.cwd()}")
+                      "env", "-C", str(Path.cwd()))
         self.children = [self.keeper]
 
     def start(self, *command: Word, log: str | Path = os.devnull) -> subprocess.Popen[bytes]:
