@@ -78,6 +78,10 @@ class Host:
             steps = [f"mount -t tmpfs none {view}"] + [
                 f"mount --bind --mkdir {folder} {view}/{name or 'unified'}"
                 for name, folder in self.mounts.items()]
+        # The runtimes turn on every controller, from the root down.
+        if "" in self.mounts:
+            switches = view / ("" if layout == "v2" else "unified") / "cgroup.subtree_control"
+            steps += [f"touch {view}.switches", f"mount --bind {view}.switches {switches}"]
         steps += ["umount -l /sys/fs/cgroup", f"mount --move {view} /sys/fs/cgroup", 'exec "$@"']
         self.wrapper = ("unshare", "--mount", "sh", "-ec", "\n".join(steps), "sh")
 

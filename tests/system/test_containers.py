@@ -73,7 +73,7 @@ def test_pid_namespace_within_a_container_and_its_waits(host):
         (pid, "web", web.id) for pid in (web.host_pid, int(children))}
 
 
-POWERS = ["BPF", "PERFMON", "SYS_PTRACE", "SYS_ADMIN", "DAC_OVERRIDE", "SYSLOG", "IPC_LOCK"]
+POWERS = ["BPF", "PERFMON", "SYS_PTRACE", "DAC_READ_SEARCH", "CHECKPOINT_RESTORE", "SYSLOG"]
 
 
 def test_profiler_in_a_container_records_its_own_namespace(host):
@@ -90,7 +90,8 @@ def test_profiler_in_a_container_records_its_own_namespace(host):
 def test_profiler_in_a_container_reaches_another_or_says_how(host, shares_pids):
     with host.run("web", "/app/chain", "wait", manager="containerd", pod="shop/cart") as web, \
             host.run("tool", "/app/stackfuse", "record", "--pod", "shop/cart", "--host-root",
-                     "/host", "-F", 499, "-o", "/out/stackfuse.db", "--", "head", "-n1",
+                     "/host", "--cgroup", f"{host.cgroup}/kubepods", "-F", 499,
+                     "-o", "/out/stackfuse.db", "--", "head", "-n1",
                      files={"/app/stackfuse": STACKFUSE}, capabilities=POWERS,
                      binds={"/out": Path.cwd(), "/host": host.root,
                             "/sys/fs/cgroup": "/sys/fs/cgroup"},

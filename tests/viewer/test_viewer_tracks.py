@@ -2,8 +2,7 @@
 import pytest
 
 from harness import wait_until
-from recordings import Recording
-from viewing import change_heading
+from recordings import Recording, alter
 
 
 def titles(viewer):
@@ -92,13 +91,14 @@ def test_menus_and_titles_filter_by_process_thread_and_stream(service):
 
 
 def test_the_container_menu_appears_when_threads_have_containers(service):
-    def add_containers(heading):
-        for thread in heading["threads"]:
-            if thread["pid"] != 21:
-                thread["container"] = "web" if thread["pid"] == 10 else "logs"
     assert not service.texts("#container")
-    change_heading(add_containers)
-    assert service.open().options("container") == [
+    alter("""CREATE TABLE containers(id INTEGER PRIMARY KEY, container_id, name, image, runtime,
+               pod, namespace, pod_uid, job, unit, cgroup);
+             INSERT INTO containers(container_id, name) VALUES('a', 'web'), ('b', 'logs');
+             ALTER TABLE threads ADD container;
+             UPDATE threads SET container = (SELECT CASE pid WHEN 10 THEN 1 WHEN 21 THEN 0 ELSE 2
+                                             END FROM processes WHERE id = process)""")
+    assert service.report().options("container") == [
         "All containers", "web · 80.0%", "logs · 12.0%", "[no container] · 8.0%"]
     service.choose("container", "logs")
     assert service.text("#shown").startswith("120 samples")

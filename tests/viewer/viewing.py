@@ -138,14 +138,6 @@ def read_parts(path="view.html"):
     return [zlib.decompress(base64.b64decode(part)) for part in parts]
 
 
-def change_heading(change, path="view.html"):
-    text = Path(path).read_text()
-    heading = json.loads(read_parts(path)[-1].rstrip(b"\0"))
-    change(heading)
-    part = base64.b64encode(zlib.compress(json.dumps(heading).encode() + b"\0")).decode()
-    Path(path).write_text(text.replace(PART.findall(text)[-1], part))
-
-
 def record_service():
     """1,000 samples in 10 s, of three processes; and 4 s of work on two streams."""
     with Recording() as recording:

@@ -76,6 +76,9 @@ static int add_mount(struct cgroup_mounts *mounts, char *line, const char *membe
 	major = strtoul(fields[FIELD_DEVICE], &minor, 10);
 	mount.device = makedev(major, strtoul(minor + !!*minor, NULL, 10));
 	mount.folder = unescape(fields[FIELD_FOLDER]);
+	/* The host's mount, seen from a cgroup namespace. */
+	while (starts_with(fields[FIELD_ROOT], "/../") || strcmp(fields[FIELD_ROOT], "/..") == 0)
+		fields[FIELD_ROOT] += strlen("/..");
 	mount.root = unescape(strcmp(fields[FIELD_ROOT], "/") == 0 ? "" : fields[FIELD_ROOT]);
 	if (mount.folder && mount.root && array_push(&mounts->list, mount))
 		return 0;

@@ -23,6 +23,7 @@ struct place {
 	bool changed, unsent;
 	bool retired; /* the programs have forgotten it */
 	uint64_t born_ns, seen_ns;
+	uint64_t listed_ns; /* when the listing for its last look was made */
 	uint64_t due_ns, wait_ns; /* for the next look; 0 once there is no use in one */
 };
 
@@ -153,6 +154,7 @@ static void look(struct places *places, struct place *place)
 			place->unsent = true;
 		}
 	}
+	place->listed_ns = places->refreshed_ns;
 	place->wait_ns = place->changed ? FIRST_WAIT_NS : place->wait_ns;
 	place->changed = false;
 	place->due_ns = known || place->wait_ns > LONGEST_WAIT_NS ? 0 : time_ns + place->wait_ns;
@@ -183,10 +185,9 @@ void places_see(struct places *places, const struct wire_header *record)
 		return;
 	}
 	place = use(places, record->task.place);
-	/* runc writes its state after its child has joined the cgroup, but before that calls exec.
-	 */
+	/* runc writes its state after its child joins the cgroup, but before that calls exec. */
 	if (place && place->due_ns && record->kind == WIRE_EXEC &&
-	    record->time_ns >= places->refreshed_ns &&
+	    record->time_ns >= place->listed_ns &&
 	    (record->time_ns < place->born_ns + YOUNG_NS || record->task.inner_pid == 1))
 		look(places, place);
 }
