@@ -16,7 +16,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from harness import run, started, wait_until
+from harness import started, wait_until
 from programs import CHAIN
 
 IMAGE = "example.test/shop/app:1.2"

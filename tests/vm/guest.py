@@ -73,7 +73,8 @@ def boot(series, script, programs, modules=(), files=()):
     console = run("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 1024, "-display", "none",
                   "-no-reboot", "-nic", "none", "-serial", "stdio", "-serial", "file:out.tar.gz",
                   "-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", "initrd",
-                  "-append", "console=ttyS0 quiet panic=-1", input="", timeout=400).stdout
+                  "-append", "console=ttyS0 quiet panic=-1 no_timer_check", input="",
+                  timeout=400).stdout
     assert Path("out.tar.gz").stat().st_size, console
     with tarfile.open("out.tar.gz") as archive:
         archive.extractall("out")

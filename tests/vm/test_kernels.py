@@ -15,11 +15,16 @@ from waiting import CHECKS, GUEST_SCRIPT, WAITS, Mix, assert_most_lives_add_up
 
 PYTHON_FILES = [SHAPES, *(Path(encodings.__file__).with_name(f"{name}.py")
                           for name in ("__init__", "aliases", "ascii", "utf_8"))]
+CONTAINER = "c" * 64
+CGROUPS = {"6.1": "-t cgroup -o pids", "6.12": "-t cgroup2"}
 SCRIPT = f"""
 cpu=/sys/devices/system/cpu/cpu1/online
 on_second_cpu() {{ cp /bin/chain /tmp/$1; taskset 2 /tmp/$1 600; }}
 stackfuse doctor
-stackfuse record -F 199 -o command.db -- stacks signal 1
+mount $cgroups none /sys/fs/cgroup; mkdir /sys/fs/cgroup/docker
+stackfuse record -F 199 --cgroup /docker -o cgroup.db -- sh -ec 'chain 100
+    cd /sys/fs/cgroup/docker; mkdir {CONTAINER}; echo $$ > {CONTAINER}/cgroup.procs
+    for turn in 1 2 3 4; do stacks signal 1; done'
 PYTHONHOME=/usr stackfuse record --wait -F 99 -o python.db -- python3 -S {SHAPES} 500 fork
 {GUEST_SCRIPT}
 echo 0 > $cpu
@@ -51,14 +56,18 @@ kill $!; wait $!
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def out(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("guest")):
-        return boot(request.param, SCRIPT + (AGENT_SCRIPT if request.param == "6.1" else ""),
+        script = f"cgroups='{CGROUPS[request.param]}'{SCRIPT}"
+        return boot(request.param, script + (AGENT_SCRIPT if request.param == "6.1" else ""),
                     [STACKFUSE, CHAIN, STACKS, WAITS, WORKLOADS / "busy_bpf", DEBIAN,
                      "/usr/bin/setpriv"], ["overlay"], PYTHON_FILES)
 
 
-def test_command_is_whole(out):
-    assert_whole(folded(out / "command.db"), "_start", "main", "interrupted", "handler", "leaf",
-                 least=10)
+def test_late_cgroup_is_whole_and_named_with_one_version_of_cgroups_alone(out):
+    stacks = folded(out / "cgroup.db")
+    assert_whole(stacks, "_start", "main", "interrupted", "handler", "leaf", least=10)
+    assert not stacks.through("chain")
+    assert query("SELECT DISTINCT container_id FROM cpu_samples", path=out / "cgroup.db") == [
+        (CONTAINER,)]
 
 
 def test_python_has_frames(out):

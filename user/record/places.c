@@ -23,7 +23,7 @@ struct place {
 	bool changed, unsent;
 	bool retired; /* the programs have forgotten it */
 	uint64_t born_ns, seen_ns;
-	uint64_t listed_ns; /* when the listing for its last look was made */
+	uint64_t listed_ns;	  /* when the listing for its last look was made */
 	uint64_t due_ns, wait_ns; /* for the next look; 0 once there is no use in one */
 };
 

@@ -44,7 +44,8 @@ static const struct {
 	{ "/system.slice/web.service/libpod-payload-" ID, ID, .runtime = "podman" },
 	{ USER "/user.slice/libpod-" ID ".scope", ID, "podman", .owner = 1000 },
 	/* A container's monitor is not the container. */
-	{ BURSTABLE "/crio-conmon-" ID ".scope", .pod_uid = UID, .unit = "crio-conmon-" ID ".scope" },
+	{ BURSTABLE "/crio-conmon-" ID ".scope", .pod_uid = UID,
+	  .unit = "crio-conmon-" ID ".scope" },
 	{ "/machine.slice/libpod-conmon-" ID ".scope", .unit = "libpod-conmon-" ID ".scope" },
 	{ "/system.slice/docker.service", .unit = "docker.service" },
 	{ "/docker/" ID "0", .id = "" },
