@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from deployment import CAPABILITIES, NARROW, with_only
+from dumps import HANGS, Dump, assert_medley
 from guest import boot
 from harness import STACKFUSE, WORKLOADS, folded, summary
 from programs import CHAIN, STACKS, assert_whole, query
@@ -27,6 +28,12 @@ stackfuse record -F 199 --cgroup /docker -o cgroup.db -- sh -ec 'chain 100
     for turn in 1 2 3 4; do stacks signal 1; done'
 PYTHONHOME=/usr stackfuse record --wait -F 99 -o python.db -- python3 -S {SHAPES} 500 fork
 {GUEST_SCRIPT}
+hangs medley > /dev/null &
+in_call() {{ cat /proc/$!/task/*/syscall | grep -c "^$1 "; }}
+child() {{ cat /proc/$!/task/*/children | tr -d ' '; }}
+until [ "$(in_call 202) $(in_call 232) $(in_call 58)" = "4 2 1" ] &&
+    grep -q '^34 ' /proc/$(child)/syscall; do sleep 0.2; done
+stackfuse dump --format json --timeout 1m $! > dump.json; kill $(child) $!
 echo 0 > $cpu
 stackfuse record -a -o all.db 2> messages &
 until grep -q 'stackfuse: recording' messages; do kill -0 $!; sleep 0.1; done
@@ -58,7 +65,7 @@ def out(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("guest")):
         script = f"cgroups='{CGROUPS[request.param]}'{SCRIPT}"
         return boot(request.param, script + (AGENT_SCRIPT if request.param == "6.1" else ""),
-                    [STACKFUSE, CHAIN, STACKS, WAITS, WORKLOADS / "busy_bpf", DEBIAN,
+                    [STACKFUSE, CHAIN, STACKS, HANGS, WAITS, WORKLOADS / "busy_bpf", DEBIAN,
                      "/usr/bin/setpriv"], ["overlay"], PYTHON_FILES)
 
 
@@ -84,6 +91,10 @@ def test_python_has_frames_while_it_waits(out):
 def test_waits_with_the_older_hooks(out, hook, link, check):
     assert link in (out / f"{hook}.links").read_text().split()
     check(Mix(out / f"{hook}.db", (out / "mix.txt").read_text().splitlines(), hook))
+
+
+def test_dump_has_every_thread_and_the_deadlock(out):
+    assert_medley(Dump((out / "dump.json").read_text()))
 
 
 def test_cpu_that_arrives_or_returns_is_sampled(out):
