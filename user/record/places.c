@@ -185,10 +185,10 @@ void places_see(struct places *places, const struct wire_header *record)
 		return;
 	}
 	place = use(places, record->task.place);
-	/* runc writes its state after its child joins the cgroup, but before that calls exec. */
-	if (place && place->due_ns && record->kind == WIRE_EXEC &&
-	    record->time_ns >= place->listed_ns &&
-	    (record->time_ns < place->born_ns + YOUNG_NS || record->task.inner_pid == 1))
+	/* runc writes its state before its child calls exec, and crun just after. */
+	if (place && place->due_ns && record->time_ns >= place->listed_ns &&
+	    (record->time_ns < place->born_ns + YOUNG_NS ||
+	     (record->kind == WIRE_EXEC && record->task.inner_pid == 1)))
 		look(places, place);
 }
 
