@@ -4,6 +4,7 @@
 #include "base/common.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 enum {
 	/* Twice what the kernel allows by default: beyond this, most are long gone. */
@@ -54,7 +55,10 @@ void process_inherit(struct process *child, const struct process *parent)
 /* Opens the folder in /proc, unless the PID has passed to another image since. */
 static int open_folder(const struct process *process, struct procfs_status *status)
 {
-	AUTO_CLOSE int directory = procfs_open(process->pid, NULL);
+	/* Short processes have mostly gone, which signal 0 shows cheaply, and sends nothing. */
+	AUTO_CLOSE int directory = kill((pid_t)process->pid, 0) < 0 && errno == ESRCH
+					   ? -ESRCH
+					   : procfs_open(process->pid, NULL);
 
 	if (directory < 0) {
 		if (directory != -ESRCH)
@@ -292,6 +296,8 @@ void process_read_labels(struct process *process)
 	const char *rank;
 	size_t size = 0;
 
+	if (directory < 0)
+		return;
 	if (!process->command) {
 		AUTO_FREE char *arguments =
 			procfs_read(directory, "cmdline", WIRE_COMMAND_SIZE, &size);
