@@ -94,7 +94,7 @@ def test_name_that_is_written_late_reaches_earlier_samples(host, spinner):
     with recording(*host.target, *OPTIONS):
         order(process)
         host.announce("slow", id=id)
-        wait_until(lambda: order(process) or query("SELECT 1 FROM containers WHERE name = 'slow'"))
+        wait_until(lambda: query("SELECT 1 FROM containers WHERE name = 'slow'"))
     assert query("SELECT DISTINCT container_name FROM cpu_samples") == [("slow",)]
 
 
@@ -169,7 +169,8 @@ def test_agent_follows_a_container_that_is_made_anew(host, spinner):
 
 @needs_cuda
 def test_idle_cuda_process_that_is_moved_in_is_traced(host):
-    with serving() as server, recording(*host.target, *OPTIONS):
+    """At any higher rate, a sample would soon make it known."""
+    with serving() as server, recording(*host.target, *OPTIONS, "-F", 1):
         host.enter("slurm/uid_0/job_7/step_0", server.pid)
         server.wait_until_traced()
         server("kernels sync")
