@@ -93,6 +93,7 @@ def test_name_that_is_written_late_reaches_earlier_samples(host, spinner):
     process = spinner(host, f"system.slice/docker-{id}.scope")
     with recording(*host.target, *OPTIONS):
         order(process)
+        wait_until(spinning_pids)
         host.announce("slow", id=id)
         wait_until(lambda: query("SELECT 1 FROM containers WHERE name = 'slow'"))
     assert query("SELECT DISTINCT container_name FROM cpu_samples") == [("slow",)]
