@@ -50,7 +50,7 @@ foreach(folder bpf user/base user/binary user/process user/capture user/unwind u
 	add_subdirectory(${folder})
 endforeach()
 
-install(FILES tools/packaging/stackfuse-agent.service DESTINATION lib/systemd/system)
+add_subdirectory(tools/packaging)
 
 if(STACKFUSE_TESTS)
 	enable_testing()

@@ -76,7 +76,7 @@ available_packages() {
 	done
 }
 
-# Installs what is missing of the lists named: build, demo, test or lint.
+# Installs what is missing of the lists named: build, demo, package, test or lint.
 install_packages() {
 	local missing packages
 	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)

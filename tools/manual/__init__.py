@@ -1,0 +1,1 @@
+"""Makes the man page and the shell completions from what `stackfuse --help` prints."""
