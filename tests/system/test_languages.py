@@ -54,7 +54,9 @@ def build_go(request, tmp_path_factory):
 
 
 def test_stripped_go_has_names_lines_and_inlined_frames(build_go):
-    assert_whole(record(build_go("-ldflags=-s -w")), *GO_CHAIN)
+    assert_whole(record(build_go("-ldflags=-s -w"), options=("-F", 999, "--wait")), *GO_CHAIN)
+    newborn = folded("--metric", "wait").through("runtime.clone", "schedule_tail_[k]")
+    assert {stack[1] for stack in newborn} == {"runtime.clone"}
     places = query("SELECT name, line FROM frames WHERE file LIKE '%/shop.go'")
     for number, line in enumerate((LANGUAGES / "shop.go").read_text().splitlines(), 1):
         if marked := re.search(r"// in (main|outer|middle)", line):

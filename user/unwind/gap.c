@@ -144,6 +144,10 @@ static enum unwind_end cross_go(struct walk *walk, struct site *site)
 	enum unwind_end end;
 	uint64_t frame;
 
+	/* A thread that has yet to leave runtime.clone has its parent's frame pointer. */
+	if (walk_is_at_top(walk) &&
+	    walk->cursor.values[REGISTER_SP] == walk->cursor.snapshot->stack_top)
+		return UNWIND_WHOLE;
 	if (leave_interrupted(walk, site))
 		return UNWIND_GOING;
 	if (cursor_register(&walk->cursor, REGISTER_FP, &frame)) {
