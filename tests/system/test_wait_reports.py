@@ -53,6 +53,19 @@ def test_text_gives_states_places_and_wakers():
     assert re.search(r"33\.3% +10\.0 s +blocked +rest", text("--metric", "wall"))
 
 
+def test_a_place_is_the_programs_own_function_in_go_rust_and_java():
+    stacks = {
+        "main.load": ["main.main", "main.load", "os.(*File).Read", "internal/poll.(*FD).Read",
+                      "syscall.read", "runtime/internal/syscall.Syscall6"],
+        "shop::take": ["shop::main", "shop::take", "<std::fs::File as std::io::Read>::read"],
+        "Shop.pay": [*(("jit", name) for name in ("java.lang.Thread.run", "Shop.pay", "Interpreter",
+                                                  "jdk.internal.misc.Unsafe.park")), "Unsafe_Park"]}
+    with Waited("languages.db") as recording:
+        for tid, stack in enumerate(stacks.values(), 10):
+            recording.wait(*stack, at=0, seconds=20 - tid, tid=tid)
+    assert re.findall(r"blocked {2,}(.*)", text("languages.db", "--metric", "wait")) == list(stacks)
+
+
 def test_summary_gives_the_time_in_each_state():
     figures = summary("--metric", "wall")
     assert figures["waits"] == {

@@ -7,14 +7,49 @@ enum rank {
 	RANK_NONE,
 	RANK_SYSTEM_LIBRARY,
 	RANK_NATIVE,
-	RANK_PYTHON_LIBRARY,
-	RANK_PYTHON,
+	RANK_MANAGED_LIBRARY,
+	RANK_MANAGED,
 };
+
+/* `prefixes` ends with NULL. */
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+	while (*prefixes && !starts_with(text, *prefixes))
+		prefixes++;
+	return *prefixes;
+}
+
+/* Through these a program sleeps, whatever it waits for. */
+static bool is_system_code(const char *module, const char *name)
+{
+	static const char *const libraries[] = { "libc.so", "libc-",	 "libpthread",
+						 "ld-",	    "libstdc++", "libc++",
+						 "libgomp", "libomp",	 NULL };
+	static const char *const rust_and_go[] = {
+		"std::",    "<std::",	"core::", "<core::",	       "runtime.",
+		"runtime/", "syscall.", "os.",	  "internal/",	       "net.",
+		"io.",	    "bufio.",	"sync.",  "golang.org/x/sys/", NULL
+	};
+	static const char *const hotspot[] = {
+		"os::", "Platform", "PosixSemaphore::", "Parker::", "Monitor::", "Mutex::", NULL
+	};
+
+	return starts_with_any(module, libraries) || starts_with_any(name, rust_and_go) ||
+	       (starts_with(module, "libjvm") && starts_with_any(name, hotspot));
+}
+
+/* A JVM's map names a method with its class, and a stub or the interpreter with none. */
+static enum rank rank_generated(const char *name)
+{
+	static const char *const platform[] = { "java.", "jdk.", "sun.", NULL };
+
+	if (!strchr(name, '.'))
+		return RANK_NATIVE;
+	return starts_with_any(name, platform) ? RANK_MANAGED_LIBRARY : RANK_MANAGED;
+}
 
 static enum rank rank_of(const struct profile *profile, const struct profile_frame *frame)
 {
-	static const char *const libraries[] = { "libc.so",   "libc-",	"libpthread", "ld-",
-						 "libstdc++", "libc++", "libgomp",    "libomp" };
 	const char *module = path_name(profile->modules.items[frame->module].path);
 	const char *file = frame->file ?: "";
 
@@ -23,14 +58,11 @@ static enum rank rank_of(const struct profile *profile, const struct profile_fra
 	if (frame->kind == FRAME_PYTHON)
 		return starts_with(file, "<frozen ") ||
 				       (strstr(file, "/lib/python") && !strstr(file, "-packages/"))
-			       ? RANK_PYTHON_LIBRARY
-			       : RANK_PYTHON;
-	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
-		if (starts_with(module, libraries[i]))
-			return RANK_SYSTEM_LIBRARY;
-	return starts_with(frame->name, "std::") || starts_with(frame->name, "runtime.")
-		       ? RANK_SYSTEM_LIBRARY
-		       : RANK_NATIVE;
+			       ? RANK_MANAGED_LIBRARY
+			       : RANK_MANAGED;
+	if (frame->kind == FRAME_JIT)
+		return rank_generated(frame->name);
+	return is_system_code(module, frame->name) ? RANK_SYSTEM_LIBRARY : RANK_NATIVE;
 }
 
 /* Every timeout goes through these, whatever it is the timeout of. */
