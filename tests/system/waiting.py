@@ -103,7 +103,9 @@ def assert_stacks_are_whole(mix):
     naps = mix.stacks("wanderer").through("nap", "[blocked]")
     assert naps == naps.through("live", "wanderer", "nap", "do_nanosleep_[k]")
     assert naps.weight() > 50 * MS and not naps.through("[truncated]")
-    frames = {frame for stack in folded(mix.path, "--metric", "wait") for frame in stack}
+    # A thread may well be preempted inside some other BPF program.
+    sleeps = folded(mix.path, "--metric", "wait").through("[blocked]")
+    frames = {frame for stack in sleeps for frame in stack}
     assert not [frame for frame in frames if re.match(r"(__)?bpf_|__schedule|finish_task", frame)]
 
 

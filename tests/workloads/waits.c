@@ -239,20 +239,37 @@ static FRAME void pool(long number)
 		spin(50);
 }
 
+/* A process is in its state a little before it leaves its CPU, and may be preempted there. */
+static void leave_asleep(pid_t pid, long ms)
+{
+	char path[32], first = 'r';
+
+	snprintf(path, sizeof(path), "/proc/%d/syscall", pid);
+	while (first == 'r') {
+		int fd = open(path, O_RDONLY);
+
+		if (read(fd, &first, 1) != 1)
+			abort();
+		close(fd);
+		usleep(1000);
+	}
+	usleep(ms * 1000);
+}
+
 /* A parent cannot be interrupted while its child of vfork lives; and a child is stopped. */
 static FRAME void states(long number)
 {
 	pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
 
 	if (!child) {
-		usleep(number * 1000); /* NOLINT(clang-analyzer-unix.Vfork) */
+		leave_asleep(getppid(), number); /* NOLINT(clang-analyzer-unix.Vfork) */
 		_exit(0);
 	}
 	child = fork();
 	if (!child)
 		_exit(raise(SIGSTOP));
 	waitpid(child, NULL, WUNTRACED);
-	usleep(number * 1000);
+	leave_asleep(child, number);
 	kill(child, SIGCONT);
 	waitpid(child, NULL, 0);
 }
