@@ -154,6 +154,11 @@ static __always_inline bool hook_sees_end(const struct thread_wait *wait)
 	return !wait_hook_is_return || !wait->skips_return;
 }
 
+static __always_inline bool process_ends(struct task_struct *task)
+{
+	return ((struct task_struct___waits *)task)->signal->flags & SIGNAL_GROUP_EXIT;
+}
+
 /* True if the thread's stack is wanted. */
 static __noinline bool send_wait(struct thread_wait *wait, struct task_struct *task, __u64 start_ns,
 				 __u64 now_ns, __u32 flags)
@@ -174,7 +179,7 @@ static __noinline bool send_wait(struct thread_wait *wait, struct task_struct *t
 	}
 	stamp(&record->header, WIRE_WAIT, task, pid);
 	record->start_ns = start_ns;
-	if (((struct task_struct___waits *)task)->signal->flags & SIGNAL_GROUP_EXIT)
+	if (process_ends(task))
 		flags |= WIRE_PROCESS_ENDS;
 	record->flags = flags | (hook_sees_end(wait) ? WIRE_STACK_FOLLOWS : 0);
 	describe_wait(record, wait, task, now_ns);
@@ -265,12 +270,14 @@ static __noinline void note_waker(struct thread_wait *wait, void *context)
 SEC("tp_btf/sched_waking")
 int wait_on_waking(__u64 *arguments)
 {
-	struct thread_wait *wait = find_wait((void *)arguments[0]);
+	struct task_struct *task = (void *)arguments[0];
+	struct thread_wait *wait = find_wait(task);
 
 	if (!wait || !wait->start_ns || wait->woken_ns)
 		return 0;
 	wait->woken_ns = bpf_ktime_get_ns();
-	if (wait->woken_ns - wait->start_ns > wait->cutoff_ns)
+	/* Whoever ends the process is not what its threads were waiting for. */
+	if (wait->woken_ns - wait->start_ns > wait->cutoff_ns && !process_ends(task))
 		note_waker(wait, arguments);
 	return 0;
 }

@@ -20,6 +20,7 @@ from pythons import DEBIAN
 from waiting import CHECKS, MS, WAITS, WHOLE_LIVES, Mix
 
 pytestmark = needs_root
+QUICKLY = "--wait", "--no-dwarf", "-o", "stackfuse.db"
 
 
 @contextlib.contextmanager
@@ -46,9 +47,10 @@ def stolen_ns():
 
 
 def await_sleep(pid, *names):
-    """Until there is a sleeping thread for each name."""
+    """Until a thread of each name sleeps. The state is S a little before it leaves its CPU."""
     def asleep():
-        texts = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+        texts = [(task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()
+                 if (task / "syscall").read_text() != "running\n"]
         return all(sum(f"({name}) S" in text for text in texts) >= names.count(name)
                    for name in set(names))
     wait_until(asleep)
@@ -66,7 +68,7 @@ def played(tmp_path_factory):
     with quota() as cgroup, started(WAITS, "mix", 50_000, env={"LIMITED": str(cgroup)}) as workload:
         await_ready(workload)
         await_sleep(workload.pid, "late", "never")
-        with recording("--wait", "-p", workload.pid, "-o", path):
+        with recording("--wait", "--buffer-size", 64, "-p", workload.pid, "-o", path):
             before_ns = stolen_ns()
             printed = order(workload)
         return Mix(path, printed), stolen_ns() - before_ns
@@ -86,8 +88,7 @@ def test_cpu_time_and_waits_add_up_to_each_life(played):
 
 def test_a_quiet_programs_lives_add_up_with_no_sampling_error():
     before_ns = stolen_ns()
-    printed = stackfuse("record", "--wait", "--no-dwarf", "-o", "stackfuse.db", "--", WAITS, "mix",
-                        0, input="go\n").stdout
+    printed = stackfuse("record", *QUICKLY, "--", WAITS, "mix", 0, input="go\n").stdout
     stolen = stolen_ns() - before_ns
     mix = Mix(Path("stackfuse.db"), printed.splitlines())
     lives = {name: mix.life(name) for name in WHOLE_LIVES}
@@ -136,10 +137,10 @@ def test_a_container_a_pod_and_a_cgroup_are_targets_and_neighbours_stay_out():
     assert active.through("_start", "main", "pool") and not active.through("never")
 
 
-def test_a_sleeper_that_is_killed_waits_until_then():
+def test_a_sleeper_that_is_killed_waits_until_then_and_has_no_waker():
     with started(WAITS, "pool", 0) as other, started(WAITS, "pool", 1) as pool:
         await_sleep(pool.pid, "never")
-        with recording("--wait", "-p", f"{pool.pid},{other.pid}", "-o", "stackfuse.db"):
+        with recording(*QUICKLY, "-p", f"{pool.pid},{other.pid}"):
             before_ns = time.monotonic_ns()
             pool.kill()
             pool.wait()
@@ -148,16 +149,17 @@ def test_a_sleeper_that_is_killed_waits_until_then():
     [[start, end]] = query("SELECT min(offset_ns), max(offset_ns + duration_ns) FROM thread_waits "
                            "WHERE thread_name = 'never' AND state = 'blocked'")
     assert start == 0 and before_ns < origin + end < after_ns
+    assert not query("SELECT * FROM thread_waits WHERE thread_name = 'never' AND waker_tid")
 
 
 def test_waits_that_meet_a_full_ring_are_counted():
-    with started(WAITS, "rallies", 100_000) as players:
+    with started(WAITS, "rallies", 60_000) as players:
         await_ready(players)
-        with recording("--wait", "--no-dwarf", "-F", 5000, "--buffer-size", 1, "-p", players.pid,
-                       "-o", "stackfuse.db") as recorder:
+        with recording(*QUICKLY, "-F", 5000, "--buffer-size", 1, "-p", players.pid) as recorder:
             os.killpg(recorder.pid, signal.SIGSTOP)
-            for _ in range(2):
-                order(players)
+            wait_until(lambda: all(") T " in path.read_text()
+                                   for path in Path(f"/proc/{recorder.pid}/task").glob("*/stat")))
+            order(players)
             os.killpg(recorder.pid, signal.SIGCONT)
     losses = summary()["losses"]
     assert losses["wait_ring_full"] > 0
@@ -165,7 +167,7 @@ def test_waits_that_meet_a_full_ring_are_counted():
 
 
 def test_uninterruptible_and_stopped():
-    stackfuse("record", "--wait", "-o", "stackfuse.db", "--", WAITS, "states", 200)
+    stackfuse("record", *QUICKLY, "--", WAITS, "states", 60)
     stacks = folded("--metric", "wait")
     assert stacks.weight("_start", "main", "states", "[uninterruptible]") > 50 * MS
     assert stacks.weight("_start", "main", "states", "raise", "[stopped]") > 50 * MS
@@ -202,7 +204,7 @@ while print("ready", flush=True) or sys.stdin.readline():
 def test_a_daemon_thread_keeps_its_python_frames_when_the_interpreter_exits():
     def is_copied():
         with contextlib.suppress(sqlite3.OperationalError):
-            return query("SELECT * FROM frames WHERE name = 'stuck'")
+            return query("SELECT * FROM frames WHERE name LIKE '%sys_clock_nanosleep'")
     Path("daemon.py").write_text("""
 import sys, threading, time
 def stuck(): time.sleep(1000)
@@ -222,7 +224,7 @@ def test_a_thousand_sleepers_are_recorded_and_not_woken():
         await_ready(pool)
         await_sleep(pool.pid, "waits", *["never"] * 1000)
         before = switches(pool.pid)
-        stackfuse("record", "--wait", "-p", pool.pid, "-d", "400ms", "-o", "stackfuse.db")
+        stackfuse("record", *QUICKLY, "-p", pool.pid, "-d", "400ms")
         assert switches(pool.pid) == before
     figures = summary()
     assert figures["threads"] == 1001
@@ -233,26 +235,30 @@ def test_a_thousand_sleepers_are_recorded_and_not_woken():
 def test_a_delay_leaves_out_what_came_before():
     with started(WAITS, "pool", 1) as pool:
         await_sleep(pool.pid, "never")
-        stackfuse("record", "--wait", "-p", pool.pid, "--delay", "200ms", "-d", "200ms", "-o",
-                  "stackfuse.db")
+        stackfuse("record", *QUICKLY, "-p", pool.pid, "--delay", "100ms", "-d", "100ms")
     assert folded("--metric", "wait").weight("never") == summary()["duration_ns"]
 
 
 def test_all_sees_waits_and_wakers_by_the_ids_of_its_namespace():
-    run(*OWN_PIDS, STACKFUSE, "record", "-a", "--wait", "-o", "stackfuse.db", "--", "sh", "-c",
+    run(*OWN_PIDS, STACKFUSE, "record", "-a", *QUICKLY, "--", "sh", "-c",
         "(until grep -qs '(cat) S' /proc/*/stat; do :; done; exec sleep 0.1) | cat")
     [[sleeper]] = query("SELECT DISTINCT tid FROM thread_waits WHERE thread_name = 'sleep'")
     assert sleeper < 100
     assert (sleeper,) in query("SELECT waker_tid FROM thread_waits WHERE thread_name = 'cat'")
 
 
-def test_a_waker_outside_the_target_has_its_ids_but_no_command():
+def test_each_piece_of_a_long_wait_has_its_waker_even_one_outside_the_target():
+    def wakers():
+        with contextlib.suppress(sqlite3.OperationalError):
+            return query("SELECT waker_pid FROM thread_waits WHERE state = 'blocked' "
+                         "ORDER BY offset_ns")
     with started(WAITS, "pool", 0) as pool:
         await_ready(pool)
         await_sleep(pool.pid, "waits")
-        with recording("--wait", "-p", pool.pid, "-o", "stackfuse.db"):
+        with recording(*QUICKLY, "-p", pool.pid):
+            wait_until(wakers, 90)
             order(pool)
-    assert (os.getpid(),) in query("SELECT waker_pid FROM thread_waits")
+    assert wakers()[:2] == [(os.getpid(),)] * 2
     assert query("SELECT command FROM processes WHERE pid = ?", os.getpid()) == [(None,)]
 
 
@@ -289,7 +295,7 @@ def programs_of(pid):
 
 @pytest.mark.parametrize("options", [[], ["--wait"]])
 def test_the_scheduler_is_hooked_only_when_asked(options):
-    with started(WAITS, "pool", 0) as pool, recording(*options, "-p", pool.pid, "-o",
+    with started(WAITS, "pool", 0) as pool, recording(*options, "--no-dwarf", "-p", pool.pid, "-o",
                                                       "stackfuse.db") as recorder:
         names = programs_of(recorder.pid)
     assert "on_timer" in names

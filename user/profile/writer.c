@@ -266,7 +266,7 @@ void profile_writer_sample(struct profile_writer *writer, const struct profile_s
 	writer->sample_count++;
 }
 
-void profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait)
+uint64_t profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait)
 {
 	union store_cell *row = store_append(&writer->store, &writer->waits);
 
@@ -277,6 +277,15 @@ void profile_writer_wait(struct profile_writer *writer, const struct profile_wai
 	row[4].integer = wait->thread;
 	row[5].integer = wait->stack;
 	row[6].integer = wait->waker;
+	return ++writer->wait_count;
+}
+
+void profile_writer_set_waker(struct profile_writer *writer, uint64_t wait, uint32_t waker)
+{
+	if (wait + writer->waits.rows > writer->wait_count)
+		store_flush(&writer->store, &writer->waits);
+	store_run(&writer->store, &writer->statements.waker,
+		  "UPDATE waits SET waker = ? WHERE id = ?", "ii", (int64_t)waker, (int64_t)wait);
 }
 
 uint32_t profile_writer_metric(struct profile_writer *writer, const char *name, const char *unit,

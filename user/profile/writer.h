@@ -54,13 +54,16 @@ void profile_writer_replace_frame(struct profile_writer *writer, uint32_t id,
 uint32_t profile_writer_process(struct profile_writer *writer,
 				const struct profile_process *process);
 void profile_writer_sample(struct profile_writer *writer, const struct profile_sample *sample);
-void profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait);
+uint64_t profile_writer_wait(struct profile_writer *writer, const struct profile_wait *wait);
 uint32_t profile_writer_metric(struct profile_writer *writer, const char *name, const char *unit,
 			       unsigned decimals);
 void profile_writer_weighted(struct profile_writer *writer, const struct weighted_sample *sample);
 uint32_t profile_writer_launch(struct profile_writer *writer, const struct profile_launch *launch);
 void profile_writer_operation(struct profile_writer *writer,
 			      const struct profile_operation *operation);
+
+/* For a piece of a wait that was stored before its end was known. */
+void profile_writer_set_waker(struct profile_writer *writer, uint64_t wait, uint32_t waker);
 
 /* Adds to a cause's count. */
 void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, uint64_t count);

@@ -22,7 +22,7 @@ struct profile_writer {
 	struct {
 		sqlite3_stmt *header, *progress, *pages, *loss_span, *gap, *label, *loss, *note,
 			*module, *frame, *process, *thread, *device, *metric, *replacement,
-			*container;
+			*container, *waker;
 	} statements;
 	struct store_batch nodes, samples, waits, launches, operations, weighted;
 
@@ -33,6 +33,7 @@ struct profile_writer {
 	struct hash_map stacks;	   /* 64 bits of a fingerprint to 32 more, and the ID */
 	ARRAY(uint32_t) last_path; /* the nodes of the last new stack, root first */
 	uint32_t process_count, launch_count, metric_count;
+	uint64_t wait_count;
 
 	uint64_t start_ns;
 	uint64_t losses[LOSS_CAUSES]; /* since the last commit */

@@ -10,7 +10,8 @@
 struct kept_stack {
 	uint32_t generation; /* of the file to which the frames' IDs belong */
 	size_t count;
-	uint32_t *frames; /* root first */
+	uint32_t *frames;	/* root first */
+	ARRAY(uint64_t) pieces; /* the rows that have yet to learn their waker */
 };
 
 struct wait_message {

@@ -22,7 +22,10 @@ static void keep_stack(const struct wait_storage *storage, struct kept_stack *ke
 	size_t size = storage->frames.count * sizeof(*kept->frames);
 
 	free(kept->frames);
-	*kept = (struct kept_stack){ storage->generation, storage->frames.count, malloc(size + 1) };
+	free(kept->pieces.items);
+	*kept = (struct kept_stack){ .generation = storage->generation,
+				     .count = storage->frames.count,
+				     .frames = malloc(size + 1) };
 	if (kept->frames && size)
 		memcpy(kept->frames, storage->frames.items, size);
 }
@@ -73,18 +76,37 @@ static uint32_t marked_stack(struct wait_storage *storage, enum wait_state state
 				    storage->frames.count--);
 }
 
+/* Only the last piece of a long wait comes with the waker, which is that of them all. */
+static void share_waker(struct wait_storage *storage, struct kept_stack *kept, uint64_t piece,
+			uint32_t waker)
+{
+	if (!kept || kept->generation != storage->generation)
+		return;
+	if (!waker) {
+		if (!array_push(&kept->pieces, piece))
+			profile_writer_loss(storage->writer, LOSS_NO_MEMORY, 1);
+		return;
+	}
+	while (kept->pieces.count)
+		profile_writer_set_waker(storage->writer, kept->pieces.items[--kept->pieces.count],
+					 waker);
+}
+
 void wait_storage_add(struct wait_storage *storage, const struct wait_message *message,
 		      uint32_t thread, uint32_t waker)
 {
 	choose_stack(storage, message);
 	for (uint32_t i = 0; i < message->part_count; i++) {
 		struct profile_wait wait = message->parts[i];
+		uint64_t piece;
 
 		wait.thread = thread;
 		wait.stack = marked_stack(storage, wait.state);
 		if (wait_is_blocked(wait.state) && message->waker.pid)
 			wait.waker = waker ?: stranger_thread(storage, &message->waker);
-		profile_writer_wait(storage->writer, &wait);
+		piece = profile_writer_wait(storage->writer, &wait);
+		if (wait_is_blocked(wait.state))
+			share_waker(storage, message->kept, piece, wait.waker);
 	}
 }
 

@@ -71,8 +71,11 @@ struct wait_watch *wait_watch_new(struct tracker *tracker, struct capture *captu
 
 static void free_kept(void *pointer)
 {
-	free(((struct kept_stack *)pointer)->frames);
-	free(pointer);
+	struct kept_stack *kept = pointer;
+
+	free(kept->frames);
+	free(kept->pieces.items);
+	free(kept);
 }
 
 static void release_stack(struct wait_watch *watch, struct open_wait *open)
