@@ -1,7 +1,7 @@
 """What the agent costs, whether that stays flat, and how quickly its history answers.
 
 Everything runs in a PID namespace of its own. The churn takes minutes: with STACKFUSE_BENCH_SHORT=1
-it is a tenth of the size.
+it is a tenth of the size. The other rows get no verdict unless the load has the machine to itself.
 """
 import contextlib
 import json
@@ -174,7 +174,9 @@ def steady_load() -> Iterator[Figure]:
     yield Figure("History of a busy two-core node", "at most 200 MB a day",
                  f"{daily:.0f} MB, from {each:.0f} bytes a sample",
                  daily <= 200 if whole_hour else None)
-    yield query(max(agent.folder.glob("*.db"), key=os.path.getsize))
+    seconds = time_query(max(agent.folder.glob("*.db"), key=os.path.getsize))
+    yield Figure("A five-minute query out of a day's history", "at most 1 s", f"{seconds:.2f} s",
+                 seconds <= 1 if busy > 0.9 else None)
 
 
 def stretch_to_an_hour(path: Path) -> None:
@@ -205,7 +207,7 @@ def stretch_to_an_hour(path: Path) -> None:
         database.executescript(f"UPDATE recording SET end_ns = start_ns + {3600 * SECOND}")
 
 
-def query(recording: Path) -> Figure:
+def time_query(recording: Path) -> float:
     """The span straddles two files, which is the dearest case."""
     stretch_to_an_hour(recording)
     Path("day").mkdir()
@@ -225,8 +227,7 @@ def query(recording: Path) -> Figure:
         execute(STACKFUSE, "report", "day", "--from", since, "--to", until)
         times.append(time.monotonic() - before)
     shutil.rmtree("day")
-    return Figure("A five-minute query out of a day's history", "at most 1 s",
-                  f"{statistics.median(times):.2f} s", statistics.median(times) <= 1)
+    return statistics.median(times)
 
 
 CHURN = """
