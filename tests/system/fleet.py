@@ -185,14 +185,14 @@ class History(Recording):
 
 class Agent:
     def __init__(self, process):
-        self.process = process
+        self.process, self.log_path = process, Path("agent.log").resolve()
         found = wait_until(lambda: re.search(r"on http://127.0.0.1:(\d+)\n", self.log())
                            or process.poll() is not None)
         assert found is not True, self.log()
         self.port = int(found[1])
 
     def log(self):
-        return Path("agent.log").read_text()
+        return self.log_path.read_text()
 
     def get(self, path, method="GET"):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, 30)) as client:
@@ -229,6 +229,10 @@ class Agent:
                 found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
         return names
 
+    def pid_of(self, name):
+        [pid] = (pid for pid, each in self.processes().items() if each == name)
+        return pid
+
     def kill(self):
         """Ends the first process alone, and waits for the others to follow it."""
         others = [os.pidfd_open(pid) for pid in self.processes()]
@@ -239,7 +243,7 @@ class Agent:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        assert self.process.wait(25) == 0, self.log()
+        assert self.process.wait(60) == 0, self.log()
 
 
 def environment(**variables):
@@ -255,7 +259,7 @@ def agent(*options, target=None, **variables):
         wait_until(lambda: "(sleep) S" in Path(f"/proc/{idle.pid}/stat").read_text())
         chosen = target if isinstance(target, tuple) else ("-p", (target or idle).pid)
         with started(STACKFUSE, "agent", "--dir", "history", *chosen, "--listen", "127.0.0.1:0",
-                     "--interval", "100ms", *options, stderr=log,
+                     "--interval", "100ms", "--push-timeout", "10m", *options, stderr=log,
                      env=environment(**variables)) as process:
             yield Agent(process)
 

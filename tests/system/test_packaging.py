@@ -118,11 +118,15 @@ def test_installed_unit_is_sound_and_hardened(tmp_path):
 
 
 @needs_root
-def test_daemon_sets_commands_run(tmp_path):
+def test_daemon_sets_commands_run():
     [shims], [container] = pod()["initContainers"], pod()["containers"]
     os.mkdir("shims")
-    script = shims["command"][-1].replace("/usr/local/lib/stackfuse", str(BUILD))
+    # With no capability, even root may be unable to enter the checkout.
+    os.mkdir("image")
+    for shim in BUILD.glob("*.so"):
+        shutil.copy(shim, "image")
+    script = shims["command"][-1].replace("/usr/local/lib/stackfuse", "image")
     run(*with_only([]), *shims["command"][:-1], script.replace("/opt/stackfuse", "shims"))
     assert sorted(os.listdir("shims")) == sorted(path.name for path in BUILD.glob("*.so"))
-    arguments = [re.sub(r"0\.0\.0\.0:\d+", "127.0.0.1:0", word) for word in container["args"]]
+    arguments = [re.sub(r"(?<=--listen=).*", "127.0.0.1:0", word) for word in container["args"]]
     run(*OWN_PIDS, *with_only(CAPABILITIES), STACKFUSE, *arguments, "--dir=history", "-d", "10ms")

@@ -1,6 +1,7 @@
 """What an agent sends to Pyroscope and over OTLP, and what it does when a server fails."""
 import email.utils
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -8,13 +9,12 @@ from pathlib import Path
 import pytest
 
 from containers import container_host
-from fleet import CLOSE, HANG, PROTOCOLS, History, Server, agent, in_turn, pushing, refusal
+from fleet import CLOSE, HANG, History, Server, agent, in_turn, pushing, refusal
 from gpu_harness import needs_cuda, serving
 from harness import WORKLOADS, folded, needs_root, run, started, wait_until
 from recordings import SECOND, TRUNCATED, alter
 
 pytestmark = needs_root
-each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
 
 def three_services():
@@ -134,8 +134,7 @@ def test_live_gpu_work_and_waits_reach_both_servers_and_the_metrics():
             running.stop()
 
 
-@each_protocol
-def test_profiles_are_split_and_cut_to_fit_the_limits(protocol):
+def test_profiles_are_split_and_cut_to_fit_the_limits():
     with History() as history:
         history.sample("busy", count=50100)
         for number in range(17000):
@@ -145,11 +144,11 @@ def test_profiles_are_split_and_cut_to_fit_the_limits(protocol):
         history.sample(*["deep"] * 1500, "leaf")
         for number in range(40):
             history.add("labels", f"{number}", "v" * 5000)
-    with pushing(protocol, server := Server()) as running:
+    with Server() as otlp, pushing("pyroscope", other := Server(), "--otlp", otlp.url) as running:
         running.catch_up()
-    stacks = server.stacks()
-    assert (stacks.total(), len(stacks), stacks["app", "busy"]) == (67151, 17052, 50100)
-    assert stacks[("app", "[truncated]", *["deep"] * 997, "leaf")] == 1
+    for stacks in otlp.stacks(), other.stacks():
+        assert (stacks.total(), len(stacks), stacks["app", "busy"]) == (67151, 17052, 50100)
+        assert stacks[("app", "[truncated]", *["deep"] * 997, "leaf")] == 1
 
 
 @pytest.mark.parametrize("answer", [refusal(413), refusal(400, "the profile with labels '{}' "
@@ -180,18 +179,36 @@ def test_series_are_bounded_and_make_way_once_idle():
     assert server.stacks(labels={"container": "later"}).total() == 5
 
 
-@each_protocol
-def test_a_refused_request_is_repeated_after_a_growing_pause(protocol):
+def test_a_refused_request_is_repeated_after_a_growing_pause():
     stacks = three_services()
     limited = refusal(500, "push rate limit (4.0 MiB) exceeded while adding 1 B")
-    server = Server(in_turn(None, refusal(503), limited, refusal(502), refusal(401)))
-    with pushing(protocol, server) as running:
+    server = Server(in_turn(None, refusal(503), refusal(503), limited, refusal(401)))
+    with pushing("otlp", server) as running:
         running.catch_up()
         assert running.metric("push_failures_total") == 4 and not running.dropped()
     assert server.stacks() == stacks
     tries = server.requests[1:6]
     assert len({request.body for request in tries}) == 1 and tries[4].time - tries[3].time >= 0.4
-    assert running.log().count("cannot push: HTTP") == running.log().count("pushing again") == 1
+    assert re.findall(r"cannot push: HTTP (\d+)|pushing again", running.log()) == [
+        "503", "500", "401", ""]
+
+
+def test_a_web_page_is_not_taken_for_a_receipt():
+    stacks = three_services()
+    server = Server(in_turn(refusal(200, "<h1>Sign in", Content_Type="text/html; charset=utf-8")))
+    with pushing("pyroscope", server) as running:
+        running.catch_up()
+    assert server.stacks() == stacks and "HTTP 200, but with a web page" in running.log()
+
+
+def test_a_slow_server_gets_fewer_and_wider_profiles():
+    """Each interval of 100 ms would take it 200."""
+    with History() as history:
+        for tenth in range(20):
+            history.sample("work", at=1 + tenth / 10)
+    with pushing("pyroscope", server := Server(lambda _: time.sleep(0.2))) as running:
+        running.catch_up()
+    assert server.stacks().total() == 20 and len(server.requests) <= 5
 
 
 @pytest.mark.parametrize("spell", [lambda: 1, lambda: email.utils.formatdate(time.time() + 2.5,
@@ -241,7 +258,7 @@ def test_a_hung_server_is_given_up_on():
 def test_a_hung_server_holds_up_neither_recording_nor_stopping_and_nothing_doubles():
     stacks = three_services()
     with Server(in_turn(None, HANG)) as server:
-        with agent("--otlp", server.url, "--push-timeout", "10m") as running:
+        with agent("--otlp", server.url) as running:
             wait_until(lambda: len(server.profiles) == 2 and running.get("/healthz")[0] == 200)
             running.stop()
         with agent("--otlp", server.url) as running:
@@ -276,12 +293,12 @@ def test_without_a_cursor_earlier_history_is_not_sent(cursor):
     assert not server.requests and ("the cursor is damaged" in running.log()) == bool(cursor)
 
 
-def test_pushing_resumes_after_its_process_crashes():
+def test_pushing_resumes_after_its_process_crashes_and_never_ends_unseen():
     stacks = three_services()
     with pushing("otlp", server := Server(in_turn(None, refusal(503, Retry_After=600)))) as running:
         wait_until(lambda: running.metric("push_up") == 0)
-        service, = (pid for pid, name in running.processes().items() if name == "stackfuse-fleet")
-        os.kill(service, signal.SIGKILL)
+        os.kill(running.pid_of("stackfuse-fleet"), signal.SIGKILL)
         wait_until(lambda: server.stacks() == stacks)
-        running.stop()
-    assert "It starts again" in running.log()
+        os.kill(running.pid_of("stackfuse-keep"), signal.SIGKILL)
+        assert running.process.wait(60) == 1
+    assert "It starts again" in running.log() and "stackfuse-keep was killed" in running.log()

@@ -46,7 +46,8 @@ def test_a_token_goes_to_its_own_server_and_nowhere_else(history):
 
     with Server(quote, tls("ours")) as server, Server() as other:
         with agent("--pyroscope", server.url, "--pyroscope-ca", "ours.pem", "--pyroscope-tenant",
-                   "team-a", "--otlp", other.url, STACKFUSE_PYROSCOPE_TOKEN=TOKEN) as running:
+                   "team-a", "--otlp", other.url, STACKFUSE_PYROSCOPE_TOKEN=TOKEN,
+                   https_proxy=other.url.replace("//", f"//me:{TOKEN}@"), no_proxy="*") as running:
             running.catch_up()
             assert TOKEN not in running.get("/metrics")[1]
             assert {name for pid, name in running.processes().items() if memory_holds(pid, TOKEN)
@@ -138,6 +139,16 @@ def test_a_bad_token_stops_the_agent_at_once(text, words):
     if text:
         messages.append(refused("--otlp", "http://HOST", status=1, STACKFUSE_OTLP_TOKEN=text))
     assert all(words in message and TOKEN not in message for message in messages)
+
+
+@needs_root
+def test_a_bad_address_or_file_of_certificates_stops_the_agent_at_once():
+    assert "no valid host and port" in refused("--otlp", "http://HOSTx", status=1)
+    tls("ours")
+    run("openssl", "x509", "-in", "ours.pem", "-outform", "der", "-out", "ours.der")
+    for path in "ours.der", "ours.key", ".":
+        assert f"{path} is not a regular file of PEM certificates" in refused(
+            "--otlp", "https://HOST", "--otlp-ca", path, status=1)
 
 
 @needs_root

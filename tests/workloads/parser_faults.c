@@ -40,6 +40,7 @@ static void pry(char *path)
 	tell("local_socket", socket(AF_UNIX, SOCK_STREAM, 0));
 	tell("code", (long)mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 	tell("signal", kill(getpid(), SIGCONT));
+	tell("signal_on_input", fcntl(STDIN_FILENO, F_SETOWN, getpid()));
 	tell("bpf", syscall(SYS_bpf, BPF_MAP_CREATE, NULL, 0) < 0 && errno == ENOSYS ? -1 : 0);
 	if ((child = fork()) == 0)
 		_exit(0);

@@ -60,8 +60,8 @@ spec:
           args:
             - agent
             - --host-root=/proc/1/root
-            - --label=node=$(NODE)
-            - --listen=0.0.0.0:9464
+            - --label=host=$(NODE) # or it would be the pod's name
+            - --listen=:9464
           env:
             - name: NODE
               valueFrom:

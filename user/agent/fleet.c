@@ -73,6 +73,7 @@ static _Noreturn void keep(struct fleet_job job, pid_t agent, int stop_fd, int r
 	job.folder = openat(locked, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	close(locked);
 	for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
+		uint64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
 		pid_t service = fork_dependent("stackfuse-fleet");
 
 		if (service == 0)
@@ -83,6 +84,8 @@ static _Noreturn void keep(struct fleet_job job, pid_t agent, int stop_fd, int r
 			_exit(EXIT_SUCCESS);
 		job.voice.say(job.voice.context,
 			      "the process that pushes and serves metrics ended. It starts again.");
+		if (clock_read_ns(CLOCK_MONOTONIC) - start_ns > LONGEST_PAUSE_MS * NS_PER_MS)
+			pause_ms = FIRST_PAUSE_MS;
 		if (poll(&stop, 1, pause_ms) > 0)
 			_exit(EXIT_FAILURE);
 	}
@@ -111,6 +114,18 @@ static int start_keeper(const struct fleet_job *job, struct fleet *fleet, struct
 	return *error->message ? -EIO : 0;
 }
 
+static void wipe_secrets(void)
+{
+	/* A proxy's URL may hold a password. */
+	static const char *const proxies[] = { "http_proxy", "https_proxy", "all_proxy",
+					       "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY" };
+
+	for (int protocol = 0; protocol < PUSH_PROTOCOLS; protocol++)
+		secret_wipe_variable(push_token_variable(protocol));
+	for (size_t i = 0; i < ARRAY_SIZE(proxies); i++)
+		secret_wipe_variable(proxies[i]);
+}
+
 int fleet_start(const struct fleet_job *job, struct fleet *fleet, struct error *error)
 {
 	const struct fleet_options *options = job->options;
@@ -120,8 +135,7 @@ int fleet_start(const struct fleet_job *job, struct fleet *fleet, struct error *
 	if (options->listen || options->servers[PUSH_PYROSCOPE].url ||
 	    options->servers[PUSH_OTLP].url)
 		result = start_keeper(job, fleet, error);
-	for (int protocol = 0; protocol < PUSH_PROTOCOLS; protocol++)
-		secret_wipe_variable(push_token_variable(protocol));
+	wipe_secrets();
 	if (result)
 		fleet_stop(fleet);
 	return result;

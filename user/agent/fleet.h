@@ -24,7 +24,7 @@ struct fleet {
 
 /*
  * Call from the main thread, before any other thread or child exists and before the history grows.
- * It wipes the tokens from this process's environment.
+ * It wipes the tokens and proxies from this process's environment.
  */
 int fleet_start(const struct fleet_job *job, struct fleet *fleet, struct error *error);
 

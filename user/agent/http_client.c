@@ -23,6 +23,9 @@ struct http_client {
 	__typeof__(curl_easy_strerror) *easy_strerror;
 	__typeof__(curl_slist_append) *slist_append;
 	__typeof__(curl_slist_free_all) *slist_free_all;
+	__typeof__(curl_url) *url;
+	__typeof__(curl_url_set) *url_set;
+	__typeof__(curl_url_cleanup) *url_cleanup;
 	CURL *handle;
 	struct http_target target;
 	char reason[CURL_ERROR_SIZE];
@@ -73,7 +76,17 @@ static bool load(struct http_client *client)
 	return client->library && LOAD(client, easy_init) && LOAD(client, easy_cleanup) &&
 	       LOAD(client, easy_setopt) && LOAD(client, easy_getinfo) &&
 	       LOAD(client, easy_perform) && LOAD(client, easy_strerror) &&
-	       LOAD(client, slist_append) && LOAD(client, slist_free_all);
+	       LOAD(client, slist_append) && LOAD(client, slist_free_all) && LOAD(client, url) &&
+	       LOAD(client, url_set) && LOAD(client, url_cleanup);
+}
+
+static bool is_url(const struct http_client *client, const char *text)
+{
+	CURLU *url = client->url();
+	bool valid = url && client->url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
+
+	client->url_cleanup(url);
+	return valid;
 }
 
 static CURLcode configure(struct http_client *client)
@@ -110,6 +123,8 @@ int http_client_new(const struct http_target *target, struct http_client **made,
 				   "pushing profiles needs libcurl, which cannot be loaded: %s.\n"
 				   "Install it: on Debian and Ubuntu, the package libcurl4.",
 				   dlerror());
+	else if (!is_url(client, target->url))
+		result = error_set(error, -EINVAL, "%s has no valid host and port.", target->url);
 	else if (!(client->handle = client->easy_init()) || configure(client))
 		result = error_set(error, -ENOTSUP, "this libcurl cannot post to %s.", target->url);
 	if (result)
@@ -172,6 +187,7 @@ void http_post(struct http_client *client, const struct http_request *request,
 {
 	struct curl_slist *headers = NULL;
 	curl_off_t retry_after_s = 0;
+	const char *type = NULL;
 	CURLcode result;
 
 	*answer = (struct http_answer){ 0 };
@@ -185,7 +201,9 @@ void http_post(struct http_client *client, const struct http_request *request,
 	if (result != CURLE_OUT_OF_MEMORY) {
 		client->easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &answer->status);
 		client->easy_getinfo(client->handle, CURLINFO_RETRY_AFTER, &retry_after_s);
+		client->easy_getinfo(client->handle, CURLINFO_CONTENT_TYPE, &type);
 	}
+	answer->is_page = answer->size && type && strcasestr(type, "text/html");
 	answer->retry_after_ns = MIN(MAX(retry_after_s, 0), LONGEST_RETRY_AFTER_S) * NS_PER_SECOND;
 	if (answer->status >= 200)
 		return;

@@ -25,8 +25,9 @@ struct http_request {
 };
 
 struct http_answer {
-	long status; /* 0 if there was no answer */
-	bool sent;   /* the whole body left, so the server may have acted on it */
+	long status;  /* 0 if there was no answer */
+	bool sent;    /* the whole body left, so the server may have acted on it */
+	bool is_page; /* the body is HTML */
 	uint64_t retry_after_ns;
 	char body[4096]; /* its beginning, and a NUL; with no answer, the reason */
 	size_t size;

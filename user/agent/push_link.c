@@ -3,6 +3,13 @@
 #include "agent/http_client.h"
 #include "agent/secret.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+	CERTIFICATE_REACH = 1 << 20 /* within which a file's first must start */
+};
+
 struct push_link {
 	enum push_protocol protocol;
 	const char *token_file;
@@ -48,6 +55,28 @@ static int read_first_secret(struct push_link *link, const struct push_server *s
 	return 0;
 }
 
+/* libcurl reads it only for a push, and does not say what is wrong with it. */
+static int check_certificates(const char *path, struct error *error)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_FREE char *start = malloc(CERTIFICATE_REACH);
+	static const char mark[] = "CERTIFICATE-----";
+	struct stat status;
+	ssize_t size = 0;
+
+	if (!start)
+		return error_no_memory(error);
+	if (fd < 0 || fstat(fd, &status) < 0 ||
+	    (S_ISREG(status.st_mode) && (size = read(fd, start, CERTIFICATE_REACH)) < 0))
+		return error_system(error, -errno, "cannot read the certificates in %s", path);
+	if (memmem(start, size, mark, strlen(mark)))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "%s is not a regular file of PEM certificates.\n"
+			 "`openssl x509 -inform der` converts a binary one.",
+			 path);
+}
+
 static int open_link(struct push_link *link, const struct fleet_options *options,
 		     struct error *error)
 {
@@ -64,9 +93,8 @@ static int open_link(struct push_link *link, const struct fleet_options *options
 
 	if (!link->url)
 		return error_no_memory(error);
-	if (server->ca_file && access(server->ca_file, R_OK) < 0)
-		return error_system(error, -errno, "cannot read the certificates in %s",
-				    server->ca_file);
+	if (server->ca_file && check_certificates(server->ca_file, error) < 0)
+		return -EINVAL;
 	link->token_file = server->token_file;
 	return read_first_secret(link, server, error)
 		       ?: http_client_new(&target, &link->client, error);
@@ -110,8 +138,9 @@ static enum push_verdict judge(const struct push_link *link, const struct http_a
 
 	if (!status)
 		return answer->sent ? VERDICT_UNKNOWN : VERDICT_RETRY;
+	/* A proxy's sign-in page, or a web application, may answer anything with 200. */
 	if (status < 300)
-		return VERDICT_TAKEN;
+		return answer->is_page ? VERDICT_RETRY : VERDICT_TAKEN;
 	/* Pyroscope gives its limits on one profile as a 400, or over OTLP as a 500. */
 	if (status == 413 || says(answer, "exceeds the size limit") ||
 	    says(answer, "exceeds the samples count limit"))
@@ -151,6 +180,8 @@ static void explain(const struct push_link *link, struct http_answer *answer,
 	for (size_t i = 0; i < answer->size; i++)
 		if ((unsigned char)answer->body[i] < ' ')
 			answer->body[i] = ' ';
+	if (answer->status / 100 == 2 && answer->is_page)
+		words = "but with a web page: check the address, and any proxy's sign-in";
 	if (answer->status / 100 == 3)
 		words = "a redirect, which is never followed: give the final address";
 	if (answer->status)

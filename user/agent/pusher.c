@@ -12,6 +12,7 @@
 #define LONGEST_PAUSE_NS (60 * NS_PER_SECOND)
 #define LAST_PUSH_NS NS_PER_SECOND /* for which new requests start, once told to stop */
 #define QUIET_NS (60 * NS_PER_SECOND)
+#define WIDEST_SLICE_NS (300 * NS_PER_SECOND)
 #define SIZE_MEMORY_NS (3600 * NS_PER_SECOND)
 
 enum {
@@ -20,6 +21,8 @@ enum {
 	MOST_BYTES = 1 << 20,
 	BYTES_PER_SECOND = 2 << 20,
 	FAULT_TRIES = 6,
+	MOST_CAUSES = 5,    /* that are logged in one outage */
+	CATCH_UP_SPEED = 4, /* seconds of history for each that is spent waiting for the server */
 };
 
 struct pusher {
@@ -30,10 +33,14 @@ struct pusher {
 	struct series_table series;
 	struct push_status status;
 
-	size_t most_bytes, most_stacks; /* in a request: lower after one was too large */
+	size_t most_stacks; /* in a request: lower after one was too large */
 	uint64_t lowered_ns;
-	unsigned failures, faults; /* in a row */
-	bool doubtful;		   /* the last request had no answer */
+	unsigned failures, faults;	/* in a row */
+	unsigned causes;		/* logged in this outage */
+	char cause[sizeof("HTTP 503")]; /* how the last of those began */
+	uint64_t span_ns;		/* of the next slice */
+	uint64_t waited_ns;		/* for the parts of this slice that were taken */
+	bool doubtful;			/* the last request had no answer */
 	bool unsaved;
 	uint64_t deadline_ns; /* 0 until told to stop */
 	uint64_t quiet_until_ns[PUSH_DROPS];
@@ -108,6 +115,21 @@ static bool is_out_of_time(struct pusher *pusher)
 	return !pause_for(pusher, 0) && clock_read_ns(CLOCK_MONOTONIC) >= pusher->deadline_ns;
 }
 
+/* A server that is back, and now refuses the token, needs another cure than one that was down. */
+static void tell_of_failure(struct pusher *pusher, const char *reason)
+{
+	size_t size = sizeof(pusher->cause) - 1;
+
+	if (!pusher->failures)
+		pusher->causes = 0;
+	else if (pusher->causes == MOST_CAUSES || strncmp(pusher->cause, reason, size) == 0)
+		return;
+	pusher->causes++;
+	snprintf(pusher->cause, sizeof(pusher->cause), "%.*s", (int)size, reason);
+	say(pusher, "cannot push: %.*s.\nIt will be tried again, and catch up from the history.",
+	    (int)strlen(reason) - ends_with(reason, "."), reason);
+}
+
 /* A random part keeps a fleet from returning to a server all at once. */
 static void back_off(struct pusher *pusher, const struct push_outcome *outcome)
 {
@@ -115,10 +137,8 @@ static void back_off(struct pusher *pusher, const struct push_outcome *outcome)
 	uint64_t half_ns = MIN(first_ns << MIN(pusher->failures, 16), LONGEST_PAUSE_NS) / 2;
 	uint64_t chance = hash_mix(clock_read_ns(CLOCK_MONOTONIC), getpid());
 
-	if (!pusher->failures++)
-		say(pusher,
-		    "cannot push: %s.\nIt will be tried again, and catch up from the history.",
-		    outcome->reason);
+	tell_of_failure(pusher, outcome->reason);
+	pusher->failures++;
 	pusher->status.failing = true;
 	if (!pause_for(pusher, MAX(half_ns, outcome->retry_after_ns) + chance % (half_ns ?: 1)))
 		pusher->deadline_ns = 1;
@@ -175,10 +195,10 @@ static bool encode_part(struct pusher *pusher, const struct slice *slice, size_t
 		stamp_part(pusher, slice);
 		if (!encode(part, body))
 			return false;
-		if (body->plain_size <= pusher->most_bytes || part->stack_count == 1)
+		if (body->plain_size <= MOST_BYTES || part->stack_count == 1)
 			break;
 		part->stack_count =
-			MAX(part->stack_count * pusher->most_bytes / body->plain_size * 3 / 4, 1);
+			MAX(part->stack_count * MOST_BYTES / body->plain_size * 3 / 4, 1);
 		free(body->bytes);
 		*body = (struct push_body){ 0 };
 	}
@@ -230,7 +250,11 @@ static bool settle(struct pusher *pusher, const struct push_body *body,
 static void send_body(struct pusher *pusher, const struct push_body *body,
 		      struct push_outcome *outcome)
 {
+	uint64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
+
 	push_link_send(pusher->link, body, on_sending, pusher, outcome);
+	if (outcome->verdict == VERDICT_TAKEN)
+		pusher->waited_ns += clock_read_ns(CLOCK_MONOTONIC) - start_ns;
 	pusher->status.requests++;
 	pusher->status.failures += outcome->verdict != VERDICT_TAKEN;
 }
@@ -312,8 +336,18 @@ static bool send_slice(struct pusher *pusher, const struct slice *slice, bool to
 	return done;
 }
 
+/* Each series takes a request whatever the span, so wider slices keep up with a slow server. */
+static void fit_span(struct pusher *pusher)
+{
+	if (pusher->waited_ns)
+		pusher->span_ns = MAX(MIN(CATCH_UP_SPEED * pusher->waited_ns, WIDEST_SLICE_NS),
+				      pusher->job.options->interval_ns);
+	pusher->waited_ns = 0;
+}
+
 static void pass_slice(struct pusher *pusher, const struct slice *slice)
 {
+	fit_span(pusher);
 	for (int miss = 0; miss < SLICE_MISSES; miss++) {
 		pusher->status.missed_ns[miss] += slice->missed_ns[miss];
 		if (slice->missed_ns[miss])
@@ -346,7 +380,7 @@ static bool advance(struct pusher *pusher)
 	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
 	uint64_t oldest_ns = now_ns - MIN(options->catch_up_ns, now_ns);
 	/* What is left of a slice that was begun can be counted only by reading it. */
-	const struct slice_request request = { pusher->job.folder, options->interval_ns,
+	const struct slice_request request = { pusher->job.folder, pusher->span_ns,
 					       pusher->cursor.done ? 0 : oldest_ns, true };
 	struct slice slice = { .from = pusher->cursor.from, .to = pusher->cursor.to };
 	bool done;
@@ -425,7 +459,7 @@ int pusher_new(const struct pusher_job *job, struct pusher **made, struct error 
 		return error_no_memory(error);
 	pusher->job = *job;
 	pusher->series.limit = job->options->most_series;
-	pusher->most_bytes = MOST_BYTES;
+	pusher->span_ns = job->options->interval_ns;
 	pusher->most_stacks = MOST_STACKS;
 	pusher->cursor_fd = -1;
 	result = push_link_new(job->options, job->protocol, &pusher->link, error);

@@ -36,7 +36,7 @@ enum {
 };
 
 static const char plain_calls[] =
-	"read readv pread64 write writev pwrite64 lseek close dup fcntl ftruncate fsync fdatasync "
+	"read readv pread64 write writev pwrite64 lseek close dup ftruncate fsync fdatasync "
 	"stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink "
 	"readlinkat getdents64 getcwd name_to_handle_at memfd_create "
 	"brk munmap mremap madvise futex set_robust_list rseq sched_yield sched_getaffinity "
@@ -54,6 +54,16 @@ static const struct {
 	{ SCMP_SYS(mprotect), LACKS(2, PROT_EXEC) },
 	{ SCMP_SYS(clone), { 0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD } },
 	{ SCMP_SYS(kill), IS(1, 0) },
+	/* Not F_SETOWN, which makes the kernel send signals, nor F_SETLEASE, which stalls opens. */
+	{ SCMP_SYS(fcntl), IS(1, F_DUPFD) },
+	{ SCMP_SYS(fcntl), IS(1, F_DUPFD_CLOEXEC) },
+	{ SCMP_SYS(fcntl), IS(1, F_GETFD) },
+	{ SCMP_SYS(fcntl), IS(1, F_SETFD) },
+	{ SCMP_SYS(fcntl), IS(1, F_GETFL) },
+	{ SCMP_SYS(fcntl), IS(1, F_SETFL) },
+	{ SCMP_SYS(fcntl), IS(1, F_GETLK) },
+	{ SCMP_SYS(fcntl), IS(1, F_SETLK) },
+	{ SCMP_SYS(fcntl), IS(1, F_SETLKW) },
 	{ SCMP_SYS(prctl), IS(0, PR_SET_NAME) },
 	{ SCMP_SYS(prlimit64), { 2, SCMP_CMP_EQ, 0, 0 } },
 	/* Unlike a datagram socket, this kind can send only to its peer. */

@@ -31,7 +31,7 @@ struct supervisor {
 	struct worker_job next;
 	struct blame blame;
 	int child_fd; /* readable when a child has ended */
-	bool stopping;
+	bool stopping, lost_helper;
 	uint64_t end_ns, pause_ns;
 	unsigned failures;
 };
@@ -85,17 +85,16 @@ static int start_shift(struct supervisor *supervisor, struct shift *shift)
 	cleanup_close(&ready[1]);
 	shift->stop_fd = stop[1];
 	shift->ready_fd = ready[0];
-	supervisor->status->worker_pid = shift->worker;
 	return result;
 }
 
-static void learn_broker(struct supervisor *supervisor, struct shift *shift)
+static void learn_broker(struct shift *shift)
 {
 	pid_t broker;
 	ssize_t size = shift->ready_fd < 0 ? -1 : read(shift->ready_fd, &broker, sizeof(broker));
 
 	if (size == sizeof(broker))
-		supervisor->status->broker_pid = shift->broker = broker;
+		shift->broker = broker;
 	if (size >= 0)
 		close(take_fd(&shift->ready_fd));
 }
@@ -108,7 +107,9 @@ static void reap(struct supervisor *supervisor, struct shift *shift)
 	while (read(supervisor->child_fd, &signal, sizeof(signal)) > 0)
 		continue;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		learn_broker(supervisor, shift);
+		learn_broker(shift);
+		if (pid == supervisor->next.helper)
+			supervisor->stopping = supervisor->lost_helper = true;
 		if (pid == shift->broker)
 			shift->broker = 0;
 		if (pid == shift->worker) {
@@ -128,7 +129,7 @@ static void wait_until(struct supervisor *supervisor, struct shift *shift, uint6
 	poll(fds, ARRAY_SIZE(fds), (int)howmany(until_ns - MIN(until_ns, start_ns), NS_PER_MS));
 	supervisor->stopping |= fds[0].revents != 0;
 	if (fds[2].revents)
-		learn_broker(supervisor, shift);
+		learn_broker(shift);
 	if (fds[1].revents)
 		reap(supervisor, shift);
 }
@@ -164,7 +165,7 @@ static void end_shift(struct supervisor *supervisor, struct shift *shift)
 {
 	uint64_t until_ns = now_ns() + GRACE_MS * NS_PER_MS;
 
-	learn_broker(supervisor, shift);
+	learn_broker(shift);
 	if (shift->worker)
 		kill(shift->worker, SIGKILL);
 	if (shift->broker)
@@ -174,7 +175,6 @@ static void end_shift(struct supervisor *supervisor, struct shift *shift)
 	cleanup_close(&shift->stop_fd);
 	cleanup_close(&shift->ready_fd);
 	shift->stop_fd = shift->ready_fd = -1;
-	supervisor->status->worker_pid = supervisor->status->broker_pid = 0;
 	supervisor->job->status->sequence = 0;
 	if (supervisor->job->status->stored_ns != shift->stored_ns)
 		supervisor->next.untold_restarts = supervisor->next.untold_files = 0;
@@ -284,6 +284,7 @@ int supervisor_run(const struct agent_job *job, pid_t helper, struct worker_stat
 	AUTO_FREE struct supervisor *supervisor = calloc(1, sizeof(*supervisor));
 	AUTO_CLOSE int child_fd = -1;
 	sigset_t signals;
+	int result;
 
 	if (!supervisor)
 		return error_no_memory(error);
@@ -303,5 +304,11 @@ int supervisor_run(const struct agent_job *job, pid_t helper, struct worker_stat
 	};
 	if (job->recorder.duration_ns)
 		supervisor->end_ns = now_ns() + job->recorder.duration_ns;
-	return sandbox_plan(&supervisor->next.sandbox, error) ?: run_shifts(supervisor, error);
+	result = sandbox_plan(&supervisor->next.sandbox, error) ?: run_shifts(supervisor, error);
+	/* It alone had the tokens, so only a new agent can replace it. */
+	if (supervisor->lost_helper)
+		return error_set(error, -ECHILD,
+				 "stackfuse-keep was killed, so nothing can be pushed or served.\n"
+				 "Start the agent again: it goes on from where it was.");
+	return result;
 }

@@ -1,4 +1,5 @@
-/* What the supervisor knows of its workers. Only it writes here, and its other children may read. */
+/* What the supervisor knows of its workers. Only it writes here, and its other children may read.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,5 +8,4 @@
 struct worker_status {
 	_Atomic uint64_t restarts;
 	_Atomic uint64_t files_set_aside; /* at present */
-	_Atomic int worker_pid, broker_pid; /* 0 between two workers */
 };

@@ -111,6 +111,7 @@ int cli_agent(int argc, char **argv)
 	int status = agent_options_parse(argc, argv, &options);
 
 	if (status < 0) {
+		collector_fill_standard_streams();
 		collector_raise_descriptor_limit();
 		status = run(&options, &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 		if (status)

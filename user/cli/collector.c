@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "cli/installation.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -265,4 +266,11 @@ int cli_collector(int argc, char **argv)
 						       join_caller() });
 	record_options_clear(&options);
 	return MAX(status, 0);
+}
+
+void collector_fill_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR | O_CLOEXEC);
 }

@@ -56,3 +56,6 @@ void collector_raise_descriptor_limit(void);
 int collector_send_variables(int stop_fd);
 
 int cli_collector(int argc, char **argv);
+
+/* Otherwise one of our own files would take the place of a closed stream. */
+void collector_fill_standard_streams(void);

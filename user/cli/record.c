@@ -4,7 +4,6 @@
 #include "cli/collector_link.h"
 #include "cli/command.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -208,14 +207,6 @@ static void record(struct run *run, const char *path)
 	collector_link_finish(&run->link);
 }
 
-/* Otherwise one of our own files would take the place of a closed stream. */
-static void fill_standard_streams(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/dev/null", O_RDWR | O_CLOEXEC);
-}
-
 static int prepare_and_record(struct run *run)
 {
 	struct outputs_caller caller = outputs_default_caller();
@@ -224,7 +215,7 @@ static int prepare_and_record(struct run *run)
 	const char *path = NULL;
 	int result;
 
-	fill_standard_streams();
+	collector_fill_standard_streams();
 	result = outputs_prepare(options->outputs, &caller, &error);
 	if (!result && options->command)
 		result = command_start(options, &run->command, &error);
