@@ -10,6 +10,7 @@ import pytest
 
 from containers import container_host
 from harness import STACKFUSE, folded, needs_root, run
+from packages import apt_download
 from programs import CHAIN, OWN_PIDS, assert_whole, query
 
 pytestmark = needs_root
@@ -60,7 +61,7 @@ def search_path(tmp_path_factory):
     folder = CACHE / "container-managers"
     if not folder.exists():
         downloads = tmp_path_factory.mktemp("packages")
-        run("apt-get", "download", *PACKAGES, timeout=600, cwd=downloads)
+        apt_download(*PACKAGES, cwd=downloads)
         partial = folder.with_name(f"{folder.name}.{os.getpid()}")
         partial.mkdir(parents=True)
         for package in downloads.glob("*.deb"):

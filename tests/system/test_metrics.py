@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+import agents
 from fleet import History, Server, agent, pushing
 from harness import ROOT, STACKFUSE, WORKLOADS, folded, needs_root, run, started, wait_until
+from packages import apt_download, apt_names
 
 pytestmark = needs_root
 HOSTILE = 'a"} 1\nforged{x="\\'
@@ -24,13 +26,26 @@ def promtool():
     if not program.exists():
         if not shutil.which("apt-get"):
             pytest.skip("promtool is not installed")
-        apart = run("apt-cache", "search", "--names-only", "^promtool$").stdout
-        run("apt-get", "download", "promtool" if apart else "prometheus", timeout=600)
+        apt_download("promtool" if apt_names("^promtool$") else "prometheus")
         [package] = Path().glob("*.deb")
         run("dpkg-deb", "-x", package, "unpacked")
         cache.mkdir(parents=True, exist_ok=True)
         Path(shutil.move("unpacked/usr/bin/promtool", f"{program}.{os.getpid()}")).rename(program)
     return program
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stalled(tmp_path_factory):
+    """An agent of which only the server runs. Its ten seconds pass during the other tests."""
+    with contextlib.ExitStack() as held:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(tmp_path_factory.mktemp("stalled"))
+            running = held.enter_context(agent())
+        wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
+        stopped = [pid for pid, name in running.processes().items() if name != "stackfuse-fleet"]
+        for pid in stopped:
+            os.kill(pid, signal.SIGSTOP)
+        yield running, stopped
 
 
 def test_containers_are_totalled_within_bounds_and_their_names_stay_text():
@@ -72,11 +87,9 @@ def test_live_totals_agree_with_the_history_across_rotations():
                 wait_until(lambda: len(list(Path("history").glob("*.db"))) >= files)
             work.stdin.close()
             work.wait(60)
-            newest = max(Path("history").glob("*.db"))
-            wait_until(lambda: max(Path("history").glob("*.db")) > newest)
+            agents.Agent(running.process, "history", ()).wait_stored()
             wait_until(lambda: round(running.metric("cpu_seconds_total") * 500)
-                       == running.metric("samples_total"))
-            samples = running.metric("samples_total")
+                       == running.metric("samples_total") == folded("history").total() > 0)
 
             # Nothing runs now, which is no fault.
             assert running.get("/healthz")[0] == 200 and running.metric("healthy") == 1
@@ -86,22 +99,6 @@ def test_live_totals_agree_with_the_history_across_rotations():
             wait_until(lambda: running.metric("agent_cpu_seconds_total") > 0)
             assert running.metric("history_bytes") > 0
             running.stop()
-    assert folded("history").total() == samples > 0
-
-
-def test_health_fails_while_recording_stands_still():
-    with agent() as running:
-        wait_until(lambda: running.get("/healthz")[0] == 200)
-        stopped = [pid for pid, name in running.processes().items() if name != "stackfuse-fleet"]
-        for pid in stopped:
-            os.kill(pid, signal.SIGSTOP)
-        wait_until(lambda: time.sleep(0.2) or running.get("/healthz")[0] != 200, timeout=60)
-        assert running.get("/healthz") == (503, "recording has stopped\n")
-        wait_until(lambda: running.series("healthy") == {"": 0})
-        for pid in reversed(stopped):
-            os.kill(pid, signal.SIGCONT)
-        wait_until(lambda: running.get("/healthz")[0] == 200)
-        running.stop()
 
 
 def test_slow_and_rude_clients_keep_nobody_out():
@@ -112,7 +109,7 @@ def test_slow_and_rude_clients_keep_nobody_out():
                 client.sendall(data)
             return client
 
-        service, = (pid for pid, name in running.processes().items() if name == "stackfuse-fleet")
+        service = running.pid_of("stackfuse-fleet")
         slow = [connect(b"GET /metrics HTTP/1.1\r\nHost: ") for _ in range(200)]
         for data in (b"\x16\x03\x01" + bytes(range(256)), b"GET /" + b"a" * 10**6,
                      b"GET /metrics HTTP/1.1\r\n" + b"A: b\r\n" * 10**5,
@@ -139,3 +136,22 @@ def test_an_address_in_use_is_named():
         result = run(STACKFUSE, "agent", "--dir", "history", "-p", idle.pid, "--listen", address,
                      status=1)
     assert f"cannot listen on {address}: Address already in use" in result.stderr
+
+
+def test_closed_standard_streams_are_not_taken_by_its_own_descriptors():
+    with started("sleep", "600") as idle, started(
+            "sh", "-c", 'exec "$@" <&- >&- 2>&-', "-", STACKFUSE, "agent", "--dir", "history",
+            "-p", idle.pid) as process:
+        wait_until(lambda: list(Path().glob("history/*.db")), timeout=60)
+        assert {os.readlink(f"/proc/{process.pid}/fd/{fd}") for fd in range(3)} == {"/dev/null"}
+
+
+def test_health_fails_while_recording_stands_still(stalled):
+    running, stopped = stalled
+    wait_until(lambda: time.sleep(0.2) or running.get("/healthz")[0] != 200, timeout=60)
+    assert running.get("/healthz") == (503, "recording has stopped\n")
+    wait_until(lambda: running.series("healthy") == {"": 0})
+    for pid in reversed(stopped):
+        os.kill(pid, signal.SIGCONT)
+    wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
+    running.stop()

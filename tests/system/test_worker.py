@@ -65,6 +65,26 @@ def flawed(tmp_path_factory):
     return "env", f"LD_PRELOAD={build(library, 'parser_faults.c', '-shared', '-fPIC')}"
 
 
+@contextlib.contextmanager
+def with_bad_file(flawed, name):
+    with waiting(f"./{name}\x1b[2J") as bad, waiting("./good") as good, \
+            watching(bad, good, wrapper=flawed, options=("--listen", "127.0.0.1:0")) as agent:
+        yield agent, bad, good
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hanging(flawed, tmp_path_factory):
+    """The ten seconds that make a hang pass during the other tests."""
+    folder = tmp_path_factory.mktemp("hanging")
+    with contextlib.ExitStack() as held:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder)
+            agent, bad, good = held.enter_context(with_bad_file(flawed, "hangs"))
+            wait_until(agent.stored_until_ns, 60)
+        order(bad)
+        yield folder, (agent, bad, good)
+
+
 @pytest.fixture
 def open_folder(monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
@@ -125,20 +145,13 @@ def test_history_is_its_owners_alone(open_folder):
     assert stat.S_IMODE(os.stat("new").st_mode) == 0o700
 
 
-@pytest.mark.parametrize("name, cause", [
-    ("crashes", "it crashed the worker"),
-    ("dies", "the worker died while reading it"),
-    ("hangs", "reading it hung the worker"),
-])
-def test_bad_file_is_set_aside_and_profiling_goes_on(flawed, name, cause):
-    with waiting(f"./{name}\x1b[2J") as bad, waiting("./good") as good, \
-            watching(bad, good, wrapper=flawed, options=("--listen", "127.0.0.1:0")) as agent:
-        wait_until(lambda: order(bad) == [] and time.sleep(0.5) or "set aside" in agent.log(), 180)
-        agent.sample(bad, f"{name}?[2J")
-        agent.sample(good, "good", "main", "outer", "leaf")
-        count = agent.metric("files_set_aside")
-        assert agent.metric("worker_restarts_total") == 1
-        agent.stop()
+def assert_set_aside(name, cause, agent, bad, good):
+    wait_until(lambda: "set aside" in agent.log() or order(bad) == [] and time.sleep(0.2), 180)
+    agent.sample(bad, f"{name}?[2J")
+    agent.sample(good, "good", "main", "outer", "leaf")
+    count = agent.metric("files_set_aside")
+    assert agent.metric("worker_restarts_total") == 1
+    agent.stop()
     note = f"/{name}?[2J is set aside, since {cause}"
     assert agent.log().count(note) == 1 and note in stackfuse("report", "history").stdout
     losses = summary("history")["losses"]
@@ -148,14 +161,22 @@ def test_bad_file_is_set_aside_and_profiling_goes_on(flawed, name, cause):
     assert not folded("history").through(f"{name}?[2J", "leaf")
 
 
-@pytest.mark.parametrize("victim", ["stackfuse-work", "stackfuse-open"])
-def test_killed_process_is_replaced_and_none_outlives_the_agent(victim):
+@pytest.mark.parametrize("name, cause", [("crashes", "it crashed the worker"),
+                                         ("dies", "the worker died while reading it")])
+def test_bad_file_is_set_aside_and_profiling_goes_on(flawed, name, cause):
+    with with_bad_file(flawed, name) as running:
+        assert_set_aside(name, cause, *running)
+
+
+def test_killed_process_is_replaced_and_none_outlives_the_agent():
     with waiting("./chain") as program, watching(program) as agent:
         agent.sample(program, "leaf")
-        os.kill(agent.pid_of(victim), signal.SIGKILL)
-        wait_until(lambda: "Another starts" in agent.log())
-        wait_until(lambda: summary("history")["losses"].get("worker_restart") == 1, 120)
-        agent.sample(program, "chain")
+        for count, victim in enumerate(("stackfuse-work", "stackfuse-open"), 1):
+            os.kill(agent.pid_of(victim), signal.SIGKILL)
+            wait_until(lambda: agent.log().count("Another starts") == count)
+            wait_until(lambda: time.sleep(0.1) or
+                       summary("history")["losses"].get("worker_restart") == count, 120)
+            agent.sample(program, "chain")
         agent.process.kill()
         wait_until(lambda: run("pgrep", "-s", agent.process.pid, "-r", "D,R,S",
                                status=None).returncode)
@@ -180,3 +201,9 @@ def test_agents_own_processes_stay_out_of_the_profile():
     stacks = folded("history")
     assert stacks.through("chain", "main", "leaf")
     assert not any(stack[0].startswith("stackfuse-") for stack in stacks)
+
+
+def test_file_that_hangs_the_worker_is_set_aside(hanging, monkeypatch):
+    folder, running = hanging
+    monkeypatch.chdir(folder)
+    assert_set_aside("hangs", "reading it hung the worker", *running)

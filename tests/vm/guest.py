@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import run
+from packages import apt_download, apt_names
 
 CACHE = Path(os.environ.get("STACKFUSE_CACHE") or Path.home() / ".cache/stackfuse")
 INIT = """#!/bin/busybox sh
@@ -28,12 +29,11 @@ def fetch_kernel(series):
     folder = CACHE / f"linux-{series}"
     if not folder.exists():
         pattern = f"^linux-image-{re.escape(series)}\\..*-cloud-amd64-unsigned$"
-        listed = run("apt-cache", "search", "--names-only", pattern).stdout
-        names = [line.split()[0] for line in listed.splitlines()]
+        names = apt_names(pattern)
         if not names:
             pytest.skip(f"this distribution has no Debian kernel {series}")
         newest = max(names, key=lambda name: [int(part) for part in re.findall(r"\d+", name)])
-        run("apt-get", "download", newest, timeout=600)
+        apt_download(newest)
         [package] = Path().glob("linux-image-*.deb")
         CACHE.mkdir(parents=True, exist_ok=True)
         partial = folder.with_name(f"{folder.name}.{os.getpid()}")
