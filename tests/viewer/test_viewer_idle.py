@@ -15,6 +15,20 @@ def test_page_opens_with_the_verdict_and_a_cause_leads_to_its_stacks(viewer):
     assert [row[0][0] for row in viewer.rows()][-3:] == ["[host late]", "main", "load"]
 
 
+def test_cause_in_a_layer_leads_to_that_kind_of_layer_alone(viewer):
+    with Job() as job:
+        job.prompt_work(0, 1)
+        for number in range(100):
+            layer = "Attention" if number < 60 else "Norm" if number < 75 else "Router"
+            job.seen(5 + 10 * number, ("range", f"nn.Module: {layer}_{number % 5}"),
+                     f"route{number % 5}" if layer == "Router" else "forward")
+        job.prompt_work(1001, 1002)
+    viewer.report()
+    for text, ms in ("Attention > forward", 600), ("Router", 250), ("Norm > forward", 150):
+        viewer.push(f"nn.Module: {text}", ".cause .name")
+        assert viewer.text("#shown").startswith(f"{ms} ms")
+
+
 def test_graph_has_every_part_and_follows_the_span(viewer):
     record_every_part()
     viewer.report("--metric", "gpu-idle")

@@ -1,6 +1,7 @@
 // The verdict on the GPU's idle time, which opens the page. It is of the whole profile.
 
 import { byId, make } from "./dom.js";
+import { escapePattern } from "./search.js";
 import { spellCount, spellDuration, spellShare } from "./words.js";
 
 /**
@@ -33,6 +34,17 @@ import { spellCount, spellDuration, spellShare } from "./words.js";
 const SHOWN_CAUSES = 3;
 
 /**
+ * A cause names a layer without the number that its frames have, and every layer has a `forward`.
+ * @param {Cause} cause
+ */
+function makeFilters({ mark, stack }) {
+  const layer = stack.filter((name) => name.startsWith("nn.Module: ")).at(-1);
+  const last = stack.slice(-1).filter((name) => name !== layer);
+  const filters = [mark, ...last].map((name) => `=${name}`);
+  return layer ? [...filters, `^${escapePattern(layer)}(_\\d+)?$`] : filters;
+}
+
+/**
  * @param {import("./scene.js").Viewer} viewer
  * @param {Cause} cause
  * @param {number} whole
@@ -52,7 +64,7 @@ function makeCause({ store }, cause, whole) {
     ),
   );
   button.title = "Show its idle time";
-  const focus = [cause.mark, ...cause.stack.slice(-1)].map((name) => `=${name}`);
+  const focus = makeFilters(cause);
   button.addEventListener("click", () =>
     store.set({ metric: "gpu-idle", focus, zoom: "", callers: "", part: [], stream: [] }),
   );
