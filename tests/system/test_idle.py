@@ -112,6 +112,16 @@ def test_time_that_the_timer_missed_goes_to_the_samples_if_no_wait_can_be_missin
     assert in_ms() == expected
 
 
+def test_new_process_is_not_blamed_for_the_time_before_it_started():
+    with Job() as job:
+        job.prompt_work(0, 100)
+        job.wait(10, 90, "synchronize")
+        for ms in range(900, 1100, 10):
+            job.seen(ms, "load_model", pid=20)
+        job.prompt_work(1100, 1200, pid=20)
+    assert in_ms() == {"[host late];[thread not started]": 800, "[host late];load_model": 200}
+
+
 def test_one_process_fills_anothers_gaps_and_a_filter_does_not_reopen_them():
     with Job() as job:
         job.prompt_work(0, 100)

@@ -29,10 +29,16 @@ static bool place_threads(struct activities *activities, const struct profile *p
 		done = (identities[id] = identify(profile, &keys, id)) != 0;
 	interner_clear(&keys);
 	for (size_t id = 1; done && id < profile->launches.count; id++) {
-		uint32_t *place = &places[identities[profile->launches.items[id].thread]];
+		const struct profile_launch *launch = &profile->launches.items[id];
+		uint32_t *place = &places[identities[launch->thread]];
 
-		if (!*place) {
-			done = array_push(&activities->threads, (struct activity){ 0 });
+		if (*place) {
+			struct activity *activity = &activities->threads.items[*place - 1];
+
+			activity->first_ns = MIN(activity->first_ns, launch->start_ns);
+		} else {
+			done = array_push(&activities->threads,
+					  (struct activity){ .first_ns = launch->start_ns });
 			*place = activities->threads.count;
 		}
 	}
@@ -78,6 +84,7 @@ static bool add(struct activities *activities, uint32_t thread, bool measured,
 	if (!activities->places[thread] || sighting.end_ns <= sighting.start_ns)
 		return true;
 	activity = &activities->threads.items[activities->places[thread] - 1];
+	activity->first_ns = MIN(activity->first_ns, sighting.start_ns);
 	return array_push(measured ? &activity->measured : &activity->sampled, sighting);
 }
 

@@ -16,6 +16,7 @@ struct activity {
 	sighting_list measured; /* long waits, and a trace's frames */
 	sighting_list sampled;	/* the timer's samples, and the short waits that were drawn */
 	uint64_t period_ns;	/* of the timer, or 0 in a trace */
+	uint64_t first_ns;	/* of its first sighting or launch */
 	bool has_waits;		/* its recording has some */
 };
 

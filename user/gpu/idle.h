@@ -24,6 +24,7 @@ enum idle_blank {
 	IDLE_OFF_CPU,	  /* the thread was not running, and waits were not recorded */
 	IDLE_NOT_SAMPLED, /* too brief, or its samples were lost */
 	IDLE_NO_FRAMES,	  /* a trace has none open */
+	IDLE_NOT_STARTED, /* the thread or its process came later */
 	IDLE_BLANKS
 };
 

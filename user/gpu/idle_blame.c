@@ -16,8 +16,7 @@ enum {
 	LONG_PERIODS = 8,
 	/* Samples must fall short of a pool by this many deviations to be thought incomplete. */
 	DEVIATIONS = 3,
-	/* Samples of a thread that is known to have run may stand for this many times their time.
-	 */
+	/* How far the samples of a thread that is known to have run may be stretched. */
 	STRETCH_MOST = 10,
 	/* Each device looks through a thread's sightings, and a file may have many of both. */
 	STEPS_PER_ROW = 64,
@@ -37,15 +36,25 @@ struct idle_pool {
 	double claimed_ns, variance; /* the second is of the first, if the thread always ran */
 };
 
+static bool lost_waits(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->losses.count; i++)
+		if (starts_with(profile->losses.items[i].name, "wait_") &&
+		    strcmp(profile->losses.items[i].name, "wait_no_stack") != 0)
+			return true;
+	return false;
+}
+
 bool idle_blame_init(struct idle_blame *blame, struct profile *profile, struct idle *idle)
 {
 	static const char *const parts[IDLE_PARTS] = { "[host late]", "[in the launch call]",
 						       "[queued]", "[inside a graph]",
 						       "[unknown launch]" };
 	static const char *const blanks[IDLE_BLANKS] = { "[off the CPU]", "[not sampled]",
-							 "[no frames]" };
+							 "[no frames]", "[thread not started]" };
 
 	*blame = (struct idle_blame){ .idle = idle, .grafter.profile = profile };
+	blame->lost_waits = lost_waits(profile);
 	blame->steps_left = STEPS_PER_ROW * (profile->operations.count + profile->samples.count +
 					     profile->waits.count + profile->weighted.count);
 	for (size_t i = 0; i < IDLE_PARTS; i++)
@@ -183,13 +192,32 @@ static void add_piece(struct idle_blame *blame, const struct activity *activity,
 		period_ns * (activity->has_waits ? length_ns : MIN(length_ns, period_ns / 2));
 }
 
+/*
+ * With every wait known, a thread is seen soon after it starts. Its first samples must not answer
+ * for the time before that. Returns the rest of the gap.
+ */
+static struct idle_gap skip_to_start(struct idle_blame *blame, const struct activity *activity,
+				     struct idle_gap gap)
+{
+	struct idle_gap before = gap;
+
+	if (!activity->has_waits || blame->lost_waits || !activity->period_ns ||
+	    activity->first_ns <= gap.start_ns + LONG_PERIODS * activity->period_ns)
+		return gap;
+	gap.start_ns = before.end_ns = MIN(activity->first_ns, gap.end_ns);
+	put_blank(blame, before, IDLE_NOT_STARTED);
+	return gap;
+}
+
 void idle_blame_host(struct idle_blame *blame, struct idle_gap gap)
 {
 	const struct activity *activity =
 		&blame->activities.threads.items[blame->activities.places[gap.thread] - 1];
 	const sighting_list *list = &activity->measured;
-	size_t i = blame->measured_hint = sightings_find(list, gap.start_ns, blame->measured_hint);
+	size_t i;
 
+	gap = skip_to_start(blame, activity, gap);
+	i = blame->measured_hint = sightings_find(list, gap.start_ns, blame->measured_hint);
 	for (; i < list->count && list->items[i].start_ns < gap.end_ns && take_step(blame); i++) {
 		struct idle_gap before = gap, within = gap;
 		uint32_t stack;
@@ -228,7 +256,7 @@ static void take_claim(struct idle_blame *blame, struct dealer *dealer, struct i
 	uint64_t sum_ns = dealer->shared_ns;
 
 	dealer->reached_ns += claim->weight_ns;
-	if (dealer->next < pool->claims.count)
+	if (sum_ns && dealer->next < pool->claims.count)
 		sum_ns = MIN(sum_ns, (uint64_t)(dealer->reached_ns / pool->claimed_ns * sum_ns));
 	dealer->owed_ns = sum_ns - dealer->promised_ns;
 	dealer->promised_ns = sum_ns;
@@ -262,15 +290,6 @@ static void deal_piece(struct idle_blame *blame, struct dealer *dealer, struct i
 	}
 }
 
-static bool lost_waits(const struct profile *profile)
-{
-	for (size_t i = 0; i < profile->losses.count; i++)
-		if (starts_with(profile->losses.items[i].name, "wait_") &&
-		    strcmp(profile->losses.items[i].name, "wait_no_stack") != 0)
-			return true;
-	return false;
-}
-
 static bool falls_short(const struct idle_blame *blame, const struct idle_pool *pool)
 {
 	/* With every wait known, the thread ran. The timer misses time that a hypervisor steals. */
@@ -298,7 +317,6 @@ static void deal(struct idle_blame *blame, const struct idle_pool *pool)
 
 void idle_blame_finish(struct idle_blame *blame)
 {
-	blame->lost_waits = lost_waits(blame->grafter.profile);
 	for (size_t i = 0; i < blame->pools.count && !blame->out_of_memory; i++)
 		deal(blame, &blame->pools.items[i]);
 	blame->out_of_memory |= blame->grafter.out_of_memory;
