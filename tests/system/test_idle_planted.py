@@ -24,13 +24,14 @@ def assert_on_top(part, function, stalled_ns):
     return cause
 
 
-@pytest.mark.parametrize("scene, function", [
-    ("preprocess", "preprocess"), ("sleep", "nap"), ("lock", "take_lock"), ("loader", "next_batch")
-])
-def test_stall_between_launches_is_the_top_cause(scene, function):
-    cause = assert_on_top("host_late", function, plant(scene, 4, "--wait"))
-    assert cause["samples"] >= 4
+@pytest.mark.parametrize("scene, function, metric", [
+    ("preprocess", "preprocess", "gpu-idle"), ("sleep", "nap", "wait"),
+    ("lock", "take_lock", "wall"), ("loader", "next_batch", "gpu-idle")])
+def test_stall_is_the_top_cause_and_record_itself_writes_the_metric(scene, function, metric):
+    stalled_ns = plant(scene, 4, "--wait", "--metric", metric, "-o", "x.folded")
+    assert assert_on_top("host_late", function, stalled_ns)["samples"] >= 4
     assert not idle_stacks().weight("decode_batches")
+    assert Stacks.parse(Path("x.folded").read_text()).weight(function) > 0.5 * stalled_ns
 
 
 def test_gaps_briefer_than_a_sampling_period_are_blamed_too():
@@ -54,12 +55,6 @@ def test_sleep_recorded_without_waits_is_off_the_cpu_and_the_report_says_what_to
     stalled_ns = plant("sleep", 4)
     assert verdict()["off_cpu_ns"] >= 0.9 * stalled_ns
     assert "Record with --wait to see what it waited for." in stackfuse("report").stdout
-
-
-@pytest.mark.parametrize("metric", ["gpu-idle", "wait", "wall"])
-def test_record_itself_writes_the_metric(metric):
-    stalled_ns = plant("sleep", 1, "--wait", "--metric", metric, "-o", "x.folded")
-    assert Stacks.parse(Path("x.folded").read_text()).weight("nap") > 0.5 * stalled_ns
 
 
 def test_slow_rank_is_the_straggler_in_one_recording():

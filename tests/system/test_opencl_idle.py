@@ -11,18 +11,22 @@ from opencl_harness import environment, needs_opencl, record
 pytestmark = [needs_root, needs_opencl]
 
 
-def top_cause():
-    return summary()["idle"]["causes"][0]
+def top_cause(*filters):
+    return summary(*filters)["idle"]["causes"][0]
 
 
-@pytest.mark.parametrize("cause", ["preprocess", "poll", "take_lock", "read_results"])
-def test_planted_cause_comes_out_on_top(cause):
-    printed = record("/usr/bin/python3", ROOT / "tests/workloads/opencl/planted.py", cause,
+def test_each_planted_cause_comes_out_on_top():
+    printed = record("/usr/bin/python3", ROOT / "tests/workloads/opencl/planted.py",
                      options=["--wait", "-F", "999"], layers=()).stdout
-    [(copying_ns,)] = rows("SELECT total(duration_ns) FROM gpu_operations WHERE kind = 'copy'")
-    assert f"{cause} (planted.py)" in top_cause()["stack"]
-    found_ns = folded("--metric", "gpu-idle").weight(f"{cause} (planted.py)_[p]")
-    assert found_ns == pytest.approx(int(printed) - copying_ns, rel=0.1)
+    planted = [line.split() for line in printed.splitlines()]
+    assert [line[0] for line in planted] == ["preprocess", "poll", "take_lock", "read_results"]
+    stacks = folded("--metric", "gpu-idle")
+    for cause, tid, stalled_ns in planted:
+        [(copying_ns,)] = rows("SELECT total(duration_ns) FROM gpu_operations"
+                               f" WHERE kind = 'copy' AND tid = {tid}")
+        assert f"{cause} (planted.py)" in top_cause("--tid", tid)["stack"]
+        assert stacks.weight(f"{cause} (planted.py)_[p]") == pytest.approx(
+            int(stalled_ns) - copying_ns, rel=0.1), cause
 
 
 def test_demo_shows_whole_stacks_and_the_stall():

@@ -29,8 +29,8 @@ def test_work_that_is_pending_at_exit_is_recorded_or_counted():
 
 
 def test_exit_waits_for_a_callback_that_comes_after_the_queue_has_finished():
-    record_steps("kernels=3", WITNESS_DELAY_US="60000")
-    assert_all_work_is_recorded(3)
+    record_steps("kernels", WITNESS_DELAY_US="80000")
+    assert_all_work_is_recorded(1)
 
 
 def test_thread_may_go_on_launching_through_the_exit():

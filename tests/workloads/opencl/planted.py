@@ -1,5 +1,7 @@
-"""Usage: planted.py CAUSE. Keeps an OpenCL device idle, and prints for how many nanoseconds."""
-import sys
+"""Keeps an OpenCL device idle in four ways, each on a thread of its own.
+
+For each it prints the function, the thread's ID, and the nanoseconds that were lost.
+"""
 import threading
 import time
 
@@ -52,8 +54,8 @@ def work():
 
 
 def main(cause):
-    work()
     began, stalled = time.monotonic(), 0
+    work()
     for _ in range(STEPS):
         log_progress()
         # A starved machine stretches all else, so the cause keeps ahead of that.
@@ -65,7 +67,11 @@ def main(cause):
         cause(seconds)
         stalled += time.monotonic() - start
         work()
-    return round(stalled * 1e9)
+    print(cause.__name__, threading.get_native_id(), round(stalled * 1e9))
 
 
-print(main(globals()[sys.argv[1]]))
+work()
+for planted in preprocess, poll, take_lock, read_results:
+    thread = threading.Thread(target=main, args=[planted])
+    thread.start()
+    thread.join()
