@@ -70,13 +70,14 @@ struct batch_record {
 	uint16_t size; /* with this head */
 };
 
-/* Why there is no device work. Every batch repeats it, with the vendor's own words as its text. */
+/* Why device work is missing. Every batch repeats it, with the vendor's own words as its text. */
 enum batch_status {
 	BATCH_WORKING,
 	BATCH_NO_LIBRARY, /* the vendor's tracing library was not found */
 	BATCH_REFUSED,	  /* another client holds it */
 	BATCH_TAKEN_OVER, /* another client took it from us */
 	BATCH_FAILED,
+	BATCH_BYPASSED, /* the shim works, but sees nothing of the function that the text names */
 };
 
 struct batch_text {

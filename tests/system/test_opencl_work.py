@@ -65,6 +65,23 @@ def test_every_kind_of_queue_with_and_without_events():
     assert rows("SELECT count(*) FROM operations GROUP BY stream") == [(20 + ROUND,)] * 16
 
 
+def test_intels_unified_memory_is_recorded_though_it_bypasses_the_loader():
+    record_steps("unified")
+    assert_all_work_is_recorded(4)
+    assert rows("SELECT name, bytes FROM gpu_operations ORDER BY 2") == [
+        ("Fill USM", 1), ("Copy USM", 3), ("Fill USM", 4), ("Migrate USM", 8)]
+    assert gpu_stacks().weight("step_unified", "clEnqueueMemcpyINTEL", "Copy USM_[g]") > 0
+
+
+def test_recording_owns_up_to_an_extension_that_was_fetched_before_it_began():
+    with serving("command_buffers kernels") as server, server.recorded() as recorder:
+        server("poke poke")
+    warning = "any that it queues with clEnqueueCommandBufferKHR, which bypasses"
+    assert warning in recorder.messages and losses() == {"gpu_bypassed": 1}
+    report = stackfuse("report").stdout
+    assert warning in report and "if there was any, counts as idle" in report
+
+
 def test_reused_handles_get_their_own_names_and_streams():
     record_steps("names=50")
     assert by_name() == {"plain": 50, "other": 50}

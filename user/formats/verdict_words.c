@@ -149,15 +149,24 @@ static bool is_notable(const struct verdict *verdict, uint64_t ns)
 	return ns && ns >= verdict->kept_ns / 100 * NOTABLE_PERCENT;
 }
 
+static bool has_loss(const struct profile *profile, const char *prefix)
+{
+	for (size_t i = 0; i < profile->losses.count; i++)
+		if (starts_with(profile->losses.items[i].name, prefix))
+			return true;
+	return false;
+}
+
 static bool lacks_work(const struct profile *profile)
 {
-	static const char *const causes[] = { "gpu_batch_",	   "gpu_missed",  "gpu_dropped",
-					      "gpu_broken_buffer", "gpu_untimed", "gpu_misplaced" };
+	static const char *const causes[] = { "gpu_batch_",	    "gpu_missed",
+					      "gpu_dropped",	    "gpu_broken_buffer",
+					      "gpu_foreign_buffer", "gpu_untimed",
+					      "gpu_misplaced" };
 
-	for (size_t i = 0; i < profile->losses.count; i++)
-		for (size_t cause = 0; cause < ARRAY_SIZE(causes); cause++)
-			if (starts_with(profile->losses.items[i].name, causes[cause]))
-				return true;
+	for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
+		if (has_loss(profile, causes[i]))
+			return true;
 	return false;
 }
 
@@ -186,6 +195,9 @@ void verdict_each_remark(const struct report *report, bool whole,
 				     .text);
 	if (verdict->kept_ns && lacks_work(report->profile))
 		say(context, "Some device work was lost, and its time counts as idle.");
+	if (verdict->kept_ns && has_loss(report->profile, "gpu_bypassed"))
+		say(context,
+		    "Work that bypassed the OpenCL layer, if there was any, counts as idle.");
 }
 
 void verdict_each_caveat(const struct report *report, void (*say)(void *context, const char *text),

@@ -19,7 +19,7 @@
 
 /* Each is given once. The first are the values of enum batch_status. */
 enum warning {
-	WARNING_FORMAT = BATCH_FAILED + 1,
+	WARNING_FORMAT = BATCH_BYPASSED + 1,
 	WARNING_SILENCE,
 };
 
@@ -41,6 +41,7 @@ struct gpu_session {
 	uint64_t sequence;
 	struct batch_totals expected; /* of the next batch, if nothing is lost meanwhile */
 	bool working, flushed_at_exit, has_operations, silent_long;
+	bool bypass_counted;			   /* in this file */
 	uint64_t silent_launches, silent_since_ns; /* of kernels, since the last operation */
 	unsigned warnings;
 };
@@ -100,7 +101,8 @@ static void read_status(struct gpu_session *session, const struct batch_text *st
 {
 	const char *text = status->text;
 
-	session->working = status->record.detail == BATCH_WORKING;
+	session->working =
+		status->record.detail == BATCH_WORKING || status->record.detail == BATCH_BYPASSED;
 	switch (status->record.detail) {
 	case BATCH_WORKING:
 		break;
@@ -121,6 +123,12 @@ static void read_status(struct gpu_session *session, const struct batch_text *st
 		warn(session, BATCH_TAKEN_OVER,
 		     "another profiler in it, such as torch.profiler, has taken CUPTI over. Run it "
 		     "without that profiler.");
+		break;
+	case BATCH_BYPASSED:
+		warn(session, BATCH_BYPASSED,
+		     "any that it queues with %.256s, which bypasses the OpenCL layer.", text);
+		profile_writer_loss(session->writer, LOSS_GPU_BYPASSED, !session->bypass_counted);
+		session->bypass_counted = true;
 		break;
 	default:
 		warn(session, BATCH_FAILED, "%.256s.", text);
@@ -365,6 +373,7 @@ void gpu_session_expire(struct gpu_session *session, uint64_t time_ns)
 
 void gpu_session_carry(struct gpu_session *session, struct profile_writer *earlier)
 {
+	session->bypass_counted = false;
 	names_carry(&session->names, earlier);
 	launches_carry(&session->launches, earlier, find_thread(session, 0));
 	for (uint64_t number = session->held.first; number < session->held.end; number++) {

@@ -124,6 +124,9 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 				      "were left alone" },
 	[LOSS_GPU_BROKEN_BUFFER] = { LOST_GPU, "gpu_broken_buffer",
 				     "buffers of device work could not be read to their end" },
+	[LOSS_GPU_BYPASSED] = { LOST_GPU, "gpu_bypassed",
+				"processes fetched an OpenCL extension's function whose work is "
+				"not recorded" },
 	[LOSS_GPU_NO_LAUNCH] = { LOST_GPU, "gpu_no_launch",
 				 "device operations have no known launch, and are under [no launch "
 				 "stack]" },

@@ -17,16 +17,21 @@ static void unlock_outbox(void)
 	pthread_mutex_unlock(&state->outbox.lock);
 }
 
-void shim_fail(enum batch_status status, const char *text)
+void shim_set_status(enum batch_status status, const char *text)
 {
 	struct outbox *outbox = lock_outbox();
 
-	state->recording = 0;
 	if (!outbox->status) {
 		outbox->status = status;
 		snprintf(outbox->status_text, sizeof(outbox->status_text), "%s", text);
 	}
 	unlock_outbox();
+}
+
+void shim_fail(enum batch_status status, const char *text)
+{
+	state->recording = 0;
+	shim_set_status(status, text);
 }
 
 void shim_add_operations(const struct shim_operation *operations, size_t count)

@@ -52,6 +52,9 @@ void shim_start(const struct shim_backend *backend);
 /* The number of the recording in progress, or 0. */
 uint32_t shim_recording(void);
 
+/* Says why some device work is missing. The first status of a recording stands. */
+void shim_set_status(enum batch_status status, const char *text);
+
 /* Says why there will be no device work, and ends the recording. */
 void shim_fail(enum batch_status status, const char *text);
 

@@ -47,6 +47,8 @@ void do_nothing(void *unused);
 void step_events(long wanted);
 void step_kernels(long count);
 void step_transfers(long rounds);
+void step_unified(long unused);
+void step_command_buffers(long unused);
 void step_names(long rounds);
 void step_threads(long count);
 void step_devices(long count);

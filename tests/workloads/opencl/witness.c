@@ -5,6 +5,8 @@
  *   WITNESS_SHIFT_NS   is added to every time that it passes up, as if the device had its own clock
  *   WITNESS_DELAY_US   holds each callback up, as a busy machine may
  *   WITNESS_REPEATS    makes it call each callback again, as the next command completes
+ *
+ * It also offers Intel's functions for unified shared memory, which it carries out as SVM commands.
  */
 #define CL_TARGET_OPENCL_VERSION 300
 
@@ -13,6 +15,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct callback {
@@ -75,6 +78,32 @@ static cl_int set_callback(cl_event event, cl_int status,
 	return next.clSetEventCallback(event, status, on_complete, callback);
 }
 
+static cl_int set_memory(cl_command_queue queue, void *to, cl_int value, size_t size, cl_uint count,
+			 const cl_event *waits, cl_event *event)
+{
+	return next.clEnqueueSVMMemFill(queue, to, &value, 1, size, count, waits, event);
+}
+
+static cl_int migrate(cl_command_queue queue, const void *memory, size_t size,
+		      cl_mem_migration_flags flags, cl_uint count, const cl_event *waits,
+		      cl_event *event)
+{
+	return next.clEnqueueSVMMigrateMem(queue, 1, &memory, &size, flags, count, waits, event);
+}
+
+static void *fetch(cl_platform_id platform, const char *name)
+{
+	if (strcmp(name, "clEnqueueMemcpyINTEL") == 0)
+		return next.clEnqueueSVMMemcpy;
+	if (strcmp(name, "clEnqueueMemFillINTEL") == 0)
+		return next.clEnqueueSVMMemFill;
+	if (strcmp(name, "clEnqueueMemsetINTEL") == 0)
+		return set_memory;
+	if (strcmp(name, "clEnqueueMigrateMemINTEL") == 0)
+		return migrate;
+	return next.clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
 /* The loader asks only for the version. */
 cl_int clGetLayerInfo(cl_uint name, size_t room, void *value, size_t *size)
 {
@@ -93,6 +122,7 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
 	log_fd = open(getenv("WITNESS_LOG") ?: "/dev/null", O_WRONLY | O_CREAT | O_APPEND, 0644);
 	dispatch.clGetEventProfilingInfo = read_time;
 	dispatch.clSetEventCallback = set_callback;
+	dispatch.clGetExtensionFunctionAddressForPlatform = fetch;
 	*count_ret = count;
 	*dispatch_ret = &dispatch;
 	return CL_SUCCESS;

@@ -135,6 +135,48 @@ void step_transfers(long rounds)
 		CHECK(clReleaseMemObject(objects[i]));
 }
 
+static void *fetch(const char *name)
+{
+	cl_platform_id platform;
+	void *function;
+
+	CHECK(clGetPlatformIDs(1, &platform, NULL));
+	function = clGetExtensionFunctionAddressForPlatform(platform, name);
+	check(!function, name);
+	return function;
+}
+
+#define WAIT_LIST cl_uint, const cl_event *, cl_event *
+
+/* Intel's functions, which only the witness has here. */
+void step_unified(long unused)
+{
+	__typeof__(&clEnqueueSVMMemcpy) copy = fetch("clEnqueueMemcpyINTEL");
+	__typeof__(&clEnqueueSVMMemFill) fill = fetch("clEnqueueMemFillINTEL");
+	cl_int (*set)(cl_command_queue, void *, cl_int, size_t, WAIT_LIST) =
+		fetch("clEnqueueMemsetINTEL");
+	cl_int (*migrate)(cl_command_queue, const void *, size_t, cl_mem_migration_flags,
+			  WAIT_LIST) = fetch("clEnqueueMigrateMemINTEL");
+	void *shared;
+
+	(void)unused;
+	need_queue();
+	shared = clSVMAlloc(context, CL_MEM_READ_WRITE, BUFFER_SIZE, 0);
+	check(copy != fetch("clEnqueueMemcpyINTEL"), "fetching again");
+	CHECK(fill(queue, shared, "ab", 2, 4, AT_ONCE));
+	CHECK(set(queue, shared, 'c', 1, AT_ONCE));
+	CHECK(migrate(queue, shared, 8, 0, AT_ONCE));
+	CHECK(copy(queue, CL_TRUE, host, shared, 3, AT_ONCE));
+	check(memcmp(host, "cba", 3), "comparing the copy");
+	finish();
+}
+
+void step_command_buffers(long unused)
+{
+	(void)unused;
+	fetch("clEnqueueCommandBufferKHR");
+}
+
 /* Each kernel and queue is released at once, so their handles are used again. */
 void step_names(long rounds)
 {

@@ -81,27 +81,30 @@ static uint64_t count_bytes(cl_mem image, const size_t *region)
  * The loader jumps here and leaves no frame of its own. So each wrapper's symbol, which is local,
  * has the name of the function that the program called, and stands for it in stacks.
  */
-#define DECLARE(name) __attribute__((noinline)) static __typeof__(*next.name) wrap_##name __asm__(#name)
+#define DECLARE(table, name)                                                                       \
+	__attribute__((noinline)) static __typeof__(*(table).name) wrap_##name __asm__(#name)
 
 /* `parameters` and `arguments` are those between the queue and the wait list. */
-#define WRAP(name, parameters, arguments, add)                                                     \
-	DECLARE(name);                                                                             \
+#define WRAP_FROM(table, name, parameters, arguments, add)                                         \
+	DECLARE(table, name);                                                                      \
 	static cl_int wrap_##name(cl_command_queue queue, LIST parameters, WAIT_LIST)              \
 	{                                                                                          \
 		struct call call;                                                                  \
 		cl_int status;                                                                     \
                                                                                                    \
 		if (!shim_recording())                                                             \
-			return next.name(queue, LIST arguments, wait_count, waits, event);         \
-		status = next.name(queue, LIST arguments, wait_count, waits,                       \
-				   begin(&call, queue, event));                                    \
+			return (table).name(queue, LIST arguments, wait_count, waits, event);      \
+		status = (table).name(queue, LIST arguments, wait_count, waits,                    \
+				      begin(&call, queue, event));                                 \
 		if (accepted(&call, status))                                                       \
 			(add);                                                                     \
 		return status;                                                                     \
 	}
 
+#define WRAP(...) WRAP_FROM(next, __VA_ARGS__)
+
 #define WRAP_MAP(name, parameters, arguments, add)                                                 \
-	DECLARE(name);                                                                             \
+	DECLARE(next, name);                                                                       \
 	static void *wrap_##name(cl_command_queue queue, LIST parameters, WAIT_LIST,               \
 				 cl_int *status)                                                   \
 	{                                                                                          \
@@ -224,6 +227,53 @@ WRAP_MAP(clEnqueueMapImage,
 	  const size_t *region, size_t *row, size_t *slice),
 	 (image, blocks, flags, origin, region, row, slice),
 	 add_work(&call, BATCH_COPY, "Map image", count_bytes(image, region)))
+
+/* The runtime's functions of cl_intel_unified_shared_memory, once the program has fetched them. */
+static struct {
+	__typeof__(next.clEnqueueSVMMemcpy) clEnqueueMemcpyINTEL;
+	__typeof__(next.clEnqueueSVMMemFill) clEnqueueMemFillINTEL;
+	cl_int (*clEnqueueMemsetINTEL)(cl_command_queue, void *, cl_int, size_t, WAIT_LIST);
+	cl_int (*clEnqueueMigrateMemINTEL)(cl_command_queue, const void *, size_t,
+					   cl_mem_migration_flags, WAIT_LIST);
+} fetched;
+
+WRAP_FROM(fetched, clEnqueueMemcpyINTEL, (cl_bool blocks, void *to, const void *from, size_t size),
+	  (blocks, to, from, size), add_work(&call, BATCH_COPY, "Copy USM", size))
+
+WRAP_FROM(fetched, clEnqueueMemFillINTEL,
+	  (void *to, const void *pattern, size_t pattern_size, size_t size),
+	  (to, pattern, pattern_size, size), add_work(&call, BATCH_MEMSET, "Fill USM", size))
+
+WRAP_FROM(fetched, clEnqueueMemsetINTEL, (void *to, cl_int value, size_t size), (to, value, size),
+	  add_work(&call, BATCH_MEMSET, "Fill USM", size))
+
+WRAP_FROM(fetched, clEnqueueMigrateMemINTEL,
+	  (const void *memory, size_t size, cl_mem_migration_flags flags), (memory, size, flags),
+	  add_work(&call, BATCH_COPY, "Migrate USM", size))
+
+void *enqueue_wrap_extension(const char *name, void *function)
+{
+#define EXTENSION(name)                                                                            \
+	{                                                                                          \
+#name, (void **)&fetched.name, wrap_##name                                         \
+	}
+	static const struct {
+		const char *name;
+		void **target, *wrapper;
+	} known[] = { EXTENSION(clEnqueueMemcpyINTEL), EXTENSION(clEnqueueMemFillINTEL),
+		      EXTENSION(clEnqueueMemsetINTEL), EXTENSION(clEnqueueMigrateMemINTEL) };
+
+	for (size_t i = 0; i < COUNT_OF(known); i++) {
+		void *target = NULL;
+
+		if (strcmp(name, known[i].name) == 0 &&
+		    (__atomic_compare_exchange_n(known[i].target, &target, function, false,
+						 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST) ||
+		     target == function))
+			return known[i].wrapper;
+	}
+	return NULL;
+}
 
 void enqueue_intercept(cl_icd_dispatch *dispatch)
 {

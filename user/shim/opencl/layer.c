@@ -21,6 +21,7 @@ static void pair_clocks(void)
 static void flush(bool at_exit)
 {
 	pair_clocks();
+	extensions_report();
 	commands_flush(at_exit);
 }
 
@@ -97,6 +98,7 @@ SHIM_EXPORT cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_
 		keep_loaded(next.clGetEventProfilingInfo);
 		queues_intercept(&dispatch);
 		enqueue_intercept(&dispatch);
+		extensions_intercept(&dispatch);
 		loaded = true;
 	}
 	status = loaded ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;

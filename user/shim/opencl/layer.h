@@ -47,9 +47,22 @@ bool queues_load(void);
 void queues_intercept(cl_icd_dispatch *dispatch);
 struct queue_identity queues_identify(cl_command_queue queue);
 
+/* From now on the program may make queues without the layer's knowing. */
+void queues_expect_unseen(void);
+
 /* enqueue.c */
 
 void enqueue_intercept(cl_icd_dispatch *dispatch);
+
+/* NULL if there is no wrapper of that name, or if it already serves another runtime's function. */
+void *enqueue_wrap_extension(const char *name, void *function);
+
+/* extensions.c */
+
+void extensions_intercept(cl_icd_dispatch *dispatch);
+
+/* Tells the recording if the program has fetched a function whose work is not seen. */
+void extensions_report(void);
 
 /* commands.c */
 

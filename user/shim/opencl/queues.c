@@ -270,26 +270,11 @@ static cl_int set_property(cl_command_queue handle, cl_command_queue_properties 
 	return status;
 }
 
-/* An extension's functions go straight to the runtime, past every layer. */
-static void *note_extension(const char *name, void *function)
+void queues_expect_unseen(void)
 {
-	if (function && strncmp(name, "clCreate", 8) == 0 && strstr(name, "CommandQueue")) {
-		pthread_mutex_lock(lock);
-		some_are_made_unseen = true;
-		pthread_mutex_unlock(lock);
-		layer_start();
-	}
-	return function;
-}
-
-static void *get_extension(const char *name)
-{
-	return note_extension(name, next.clGetExtensionFunctionAddress(name));
-}
-
-static void *get_platform_extension(cl_platform_id platform, const char *name)
-{
-	return note_extension(name, next.clGetExtensionFunctionAddressForPlatform(platform, name));
+	pthread_mutex_lock(lock);
+	some_are_made_unseen = true;
+	pthread_mutex_unlock(lock);
 }
 
 void queues_intercept(cl_icd_dispatch *dispatch)
@@ -301,6 +286,4 @@ void queues_intercept(cl_icd_dispatch *dispatch)
 	dispatch->clGetCommandQueueInfo = get_info;
 	dispatch->clGetEventProfilingInfo = get_profiling_info;
 	dispatch->clSetCommandQueueProperty = set_property;
-	dispatch->clGetExtensionFunctionAddress = get_extension;
-	dispatch->clGetExtensionFunctionAddressForPlatform = get_platform_extension;
 }
