@@ -28,8 +28,14 @@ def test_work_that_is_pending_at_exit_is_recorded_or_counted():
     assert gpu_stacks().weight("exit", "launch_in_handler", "Fill buffer_[g]") > 0
 
 
-def test_exit_waits_for_a_callback_that_comes_after_the_queue_has_finished():
-    record_steps("kernels", WITNESS_DELAY_US="80000")
+def test_exit_does_not_wait_for_unfinished_work():
+    """It would run on without what exit handlers have freed. A wait takes 0.5 s every time."""
+    assert any(record_steps("timed_exit stuck", layers=())["exit_ns"] < 450e6 for _ in range(5))
+
+
+@pytest.mark.parametrize("step", ["kernels", "awaited"])
+def test_exit_waits_for_a_callback_that_comes_after_the_programs_own_wait(step):
+    record_steps(step, WITNESS_DELAY_US="80000")
     assert_all_work_is_recorded(1)
 
 

@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 
 static long late_count;
-static cl_event late_gate, late_event;
+static cl_event late_gate;
+static atomic_long late_callbacks;
+static uint64_t exit_ns;
 static cl_mem late_buffers[2];
 static atomic_bool background_runs;
 
@@ -25,29 +27,68 @@ void step_stuck(long count)
 		CHECK(clEnqueueFillBuffer(own, memory, "", 1, 0, 8, !i, i ? NULL : &gate, NULL));
 }
 
-static cl_event launch_late(cl_command_queue on, cl_event gate)
+static void count_callback(cl_event event, cl_int status, void *unused)
 {
-	cl_event last = NULL;
+	(void)event, (void)status, (void)unused;
+	late_callbacks++;
+}
 
-	for (long i = 0; i < late_count; i++)
+static void launch_late(cl_command_queue on, cl_event gate)
+{
+	cl_event event;
+
+	for (long i = 0; i < late_count; i++) {
 		CHECK(clEnqueueFillBuffer(on, late_buffers[gate != NULL], "", 1, 0, 7, gate != NULL,
-					  gate ? &gate : NULL, i + 1 == late_count ? &last : NULL));
-	return last;
+					  gate ? &gate : NULL, &event));
+		if (gate)
+			CHECK(clSetEventCallback(event, CL_COMPLETE, count_callback, NULL));
+	}
 }
 
 static void launch_in_handler(void)
 {
-	await_callbacks(launch_late(queue, NULL));
+	launch_late(queue, NULL);
+	CHECK(clFinish(queue));
 }
 
 static void finish_in_handler(void)
 {
-	atomic_bool called = false;
-
-	CHECK(clSetEventCallback(late_event, CL_COMPLETE, raise_flag, &called));
 	CHECK(clSetUserEventStatus(late_gate, CL_COMPLETE));
-	while (!called)
+	while (late_callbacks < late_count)
 		usleep(100);
+}
+
+static void start_timing(void)
+{
+	exit_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+static void stop_timing(void)
+{
+	printf("{\"exit_ns\": %lu}\n", clock_ns(CLOCK_MONOTONIC) - exit_ns);
+}
+
+/* Prints how long the shim's exit handler took. It must come before any other step. */
+void step_timed_exit(long unused)
+{
+	(void)unused;
+	need_program();
+	atexit(stop_timing);
+	need_queue();
+	atexit(start_timing);
+}
+
+/* A fill that is waited for by its event. The gate makes a thread of the runtime's call back. */
+void step_awaited(long unused)
+{
+	cl_event gate, event;
+
+	(void)unused;
+	need_queue();
+	gate = clCreateUserEvent(context, NULL);
+	CHECK(clEnqueueFillBuffer(queue, buffer, "", 1, 0, 1, 1, &gate, &event));
+	CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+	CHECK(clWaitForEvents(1, &event));
 }
 
 /*
@@ -65,7 +106,7 @@ void step_late_handler(long count)
 	for (int i = 0; i < 2; i++)
 		late_buffers[i] = clCreateBuffer(context, CL_MEM_READ_WRITE, 8, NULL, NULL);
 	late_gate = clCreateUserEvent(context, NULL);
-	late_event = launch_late(clCreateCommandQueue(context, device, 0, NULL), late_gate);
+	launch_late(clCreateCommandQueue(context, device, 0, NULL), late_gate);
 }
 
 static _Noreturn void *read_for_ever(void *unused)

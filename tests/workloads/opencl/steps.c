@@ -126,16 +126,28 @@ static const struct {
 	const char *name;
 	void (*take)(long number);
 } steps[] = {
-	{ "answers", step_answers },	 { "background", step_background },
-	{ "clocks", step_clocks },	 { "command_buffers", step_command_buffers },
-	{ "devices", step_devices },	 { "early_fork", step_early_fork },
-	{ "events", step_events },	 { "forks", step_forks },
-	{ "kernels", step_kernels },	 { "late_handler", step_late_handler },
-	{ "names", step_names },	 { "old_queue", step_old_queue },
-	{ "pace", step_pace },		 { "poke", step_poke },
-	{ "queue", step_queue },	 { "serve", step_serve },
-	{ "stuck", step_stuck },	 { "threads", step_threads },
-	{ "transfers", step_transfers }, { "unified", step_unified },
+	{ "answers", step_answers },
+	{ "awaited", step_awaited },
+	{ "background", step_background },
+	{ "clocks", step_clocks },
+	{ "command_buffers", step_command_buffers },
+	{ "devices", step_devices },
+	{ "early_fork", step_early_fork },
+	{ "events", step_events },
+	{ "forks", step_forks },
+	{ "kernels", step_kernels },
+	{ "late_handler", step_late_handler },
+	{ "names", step_names },
+	{ "old_queue", step_old_queue },
+	{ "pace", step_pace },
+	{ "poke", step_poke },
+	{ "queue", step_queue },
+	{ "serve", step_serve },
+	{ "stuck", step_stuck },
+	{ "threads", step_threads },
+	{ "timed_exit", step_timed_exit },
+	{ "transfers", step_transfers },
+	{ "unified", step_unified },
 };
 
 static void take(const char *word)

@@ -60,6 +60,8 @@ void step_answers(long unused);
 
 /* lifecycle.c */
 void step_stuck(long count);
+void step_timed_exit(long unused);
+void step_awaited(long unused);
 void step_late_handler(long count);
 void step_background(long unused);
 void step_forks(long count);

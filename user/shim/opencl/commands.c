@@ -11,6 +11,7 @@
 #define FINISHED_MOST (1 << 16)	       /* if the shim's thread gets no CPU */
 #define ABANDONED_NS (600 * SECOND_NS) /* PoCL never calls back for a failed command */
 #define EXIT_WAIT_NS (SECOND_NS / 2)   /* a callback may come well after clFinish has returned */
+#define RECENT 1024		       /* events and queues that are remembered for that wait */
 #define NAME_PLACES (1 << 17)
 #define NAMES_SIZE (8 << 20)
 
@@ -26,7 +27,8 @@ struct slot {
 	uint32_t correlation, stream;
 	uint32_t next; /* in the list of free or of finished slots; slot 0 ends it */
 	uint8_t device, kind;
-	bool pending;
+	bool pending : 1, in_order : 1;
+	bool is_over : 1; /* only its callback is still to come */
 };
 
 static struct {
@@ -37,6 +39,16 @@ static struct {
 	_Atomic uint32_t pending;
 	_Atomic bool exiting;
 	int64_t offsets_ns[BATCH_DEVICES_MOST + 1];
+
+	/* By a hash, and each evicts the last. An event is only compared, since it may be gone. */
+	struct recent_event {
+		cl_event event;
+		uint32_t number, correlation;
+	} events[RECENT];
+	struct progress {
+		uint32_t stream;
+		uint64_t time_ns; /* the commands that it held then are over */
+	} progress[RECENT];
 
 	/* A kernel may be released, and its name with it, before its work is reported. */
 	uint32_t name_count, names_size;
@@ -148,11 +160,69 @@ static void report_finished(void)
 	pthread_mutex_unlock(&commands->lock);
 }
 
+static struct recent_event *place_of(cl_event event)
+{
+	return &commands->events[mix((uintptr_t)event, 0) % RECENT];
+}
+
+static void note_progress(uint32_t stream, uint64_t time_ns)
+{
+	struct progress *progress = &commands->progress[stream % RECENT];
+
+	if (stream && (progress->stream != stream || progress->time_ns < time_ns))
+		*progress = (struct progress){ stream, time_ns };
+}
+
+void commands_note_queue(cl_command_queue queue, uint64_t time_ns)
+{
+	uint32_t stream = queues_identify(queue).stream;
+
+	pthread_mutex_lock(&commands->lock);
+	note_progress(stream, time_ns);
+	pthread_mutex_unlock(&commands->lock);
+}
+
+void commands_note_events(cl_uint count, const cl_event *events)
+{
+	pthread_mutex_lock(&commands->lock);
+	for (cl_uint i = 0; i < count; i++) {
+		const struct recent_event *recent = place_of(events[i]);
+		struct slot *slot = &commands->slots[recent->number];
+
+		if (recent->event == events[i] && slot->pending &&
+		    slot->correlation == recent->correlation)
+			slot->is_over = true;
+	}
+	pthread_mutex_unlock(&commands->lock);
+}
+
+static bool callback_is_due(void)
+{
+	bool is_due = false;
+
+	pthread_mutex_lock(&commands->lock);
+	for (uint32_t number = 1; peek(commands->pending) && !is_due && number <= commands->used;
+	     number++) {
+		const struct slot *slot = &commands->slots[number];
+		const struct progress *progress = &commands->progress[slot->stream % RECENT];
+
+		is_due = slot->pending &&
+			 (slot->is_over || (progress->stream == slot->stream &&
+					    slot->returned_ns <= progress->time_ns));
+	}
+	pthread_mutex_unlock(&commands->lock);
+	return is_due;
+}
+
+/*
+ * The exit never waits for work that is unfinished. That would let it run on after exit handlers
+ * have freed what it needs: the program's buffers, or the runtime's compiler.
+ */
 void commands_flush(bool at_exit)
 {
 	uint64_t deadline_ns = monotonic_ns() + EXIT_WAIT_NS;
 
-	while (at_exit && peek(commands->pending) && monotonic_ns() < deadline_ns)
+	while (at_exit && callback_is_due() && monotonic_ns() < deadline_ns)
 		nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND_NS }, NULL);
 	if (at_exit)
 		commands->exiting = true;
@@ -205,6 +275,8 @@ static void on_complete(cl_event event, cl_int status, void *ticket)
 	pthread_mutex_lock(&commands->lock);
 	if (slot->pending && slot->correlation == (uint32_t)(uintptr_t)ticket) {
 		slot->pending = false;
+		if (slot->in_order && status == CL_COMPLETE)
+			note_progress(slot->stream, slot->called_ns);
 		poke(commands->pending, peek(commands->pending) - 1);
 		/* Asked again under the lock, so that nothing is left for the next recording. */
 		if (wanted && shim_recording())
@@ -258,7 +330,10 @@ void commands_add(const struct command *command, cl_command_queue queue, cl_even
 			.device = identity.device,
 			.kind = command->kind,
 			.pending = true,
+			.in_order = identity.in_order,
+			.is_over = command->is_over,
 		};
+		*place_of(event) = (struct recent_event){ event, number, correlation };
 		poke(commands->pending, peek(commands->pending) + 1);
 	}
 	pthread_mutex_unlock(&commands->lock);

@@ -1,6 +1,7 @@
 /*
- * The calls that queue work. Each is passed on as it came, but with room for an event if the
- * program gave none. Its arguments are read only once the runtime has accepted them.
+ * The calls that queue work, and two that wait for it. Each is passed on as it came, but with room
+ * for an event if the program gave none. Its arguments are read only once the runtime has accepted
+ * them.
  */
 #include "shim/opencl/layer.h"
 
@@ -8,6 +9,7 @@ struct call {
 	cl_command_queue queue;
 	cl_event *event, own_event;
 	uint64_t called_ns, returned_ns;
+	bool blocks;
 };
 
 /* Returns where the runtime is to put the event. */
@@ -28,10 +30,18 @@ static bool accepted(struct call *call, cl_int status)
 __attribute__((noinline)) static void add_work(struct call *call, enum batch_operation_kind kind,
 					       const char *name, uint64_t size)
 {
-	commands_add(&(struct command){ kind, name, size, call->called_ns, call->returned_ns },
+	commands_add(&(struct command){ kind, name, size, call->called_ns, call->returned_ns,
+					call->blocks },
 		     call->queue, *call->event);
 	if (call->own_event)
 		next.clReleaseEvent(call->own_event);
+}
+
+__attribute__((noinline)) static void add_transfer(struct call *call, cl_bool blocks,
+						   const char *name, uint64_t size)
+{
+	call->blocks = blocks;
+	add_work(call, BATCH_COPY, name, size);
 }
 
 /* The name is asked for each time, since a released kernel's handle may be given to another. */
@@ -137,11 +147,11 @@ WRAP(clEnqueueNativeKernel,
      add_work(&call, BATCH_KERNEL, "Native kernel", 1))
 
 WRAP(clEnqueueReadBuffer, (cl_mem buffer, cl_bool blocks, size_t offset, size_t size, void *to),
-     (buffer, blocks, offset, size, to), add_work(&call, BATCH_COPY, "Read buffer", size))
+     (buffer, blocks, offset, size, to), add_transfer(&call, blocks, "Read buffer", size))
 
 WRAP(clEnqueueWriteBuffer,
      (cl_mem buffer, cl_bool blocks, size_t offset, size_t size, const void *from),
-     (buffer, blocks, offset, size, from), add_work(&call, BATCH_COPY, "Write buffer", size))
+     (buffer, blocks, offset, size, from), add_transfer(&call, blocks, "Write buffer", size))
 
 WRAP(clEnqueueCopyBuffer,
      (cl_mem from, cl_mem to, size_t from_offset, size_t to_offset, size_t size),
@@ -154,11 +164,11 @@ WRAP(clEnqueueFillBuffer,
 
 WRAP(clEnqueueReadBufferRect, (cl_mem buffer, cl_bool blocks, RECTANGLES, void *to),
      (buffer, blocks, RECTANGLE_ARGUMENTS, to),
-     add_work(&call, BATCH_COPY, "Read buffer rect", count_items(3, region)))
+     add_transfer(&call, blocks, "Read buffer rect", count_items(3, region)))
 
 WRAP(clEnqueueWriteBufferRect, (cl_mem buffer, cl_bool blocks, RECTANGLES, const void *from),
      (buffer, blocks, RECTANGLE_ARGUMENTS, from),
-     add_work(&call, BATCH_COPY, "Write buffer rect", count_items(3, region)))
+     add_transfer(&call, blocks, "Write buffer rect", count_items(3, region)))
 
 WRAP(clEnqueueCopyBufferRect, (cl_mem from, cl_mem to, RECTANGLES), (from, to, RECTANGLE_ARGUMENTS),
      add_work(&call, BATCH_COPY, "Copy buffer rect", count_items(3, region)))
@@ -167,13 +177,13 @@ WRAP(clEnqueueReadImage,
      (cl_mem image, cl_bool blocks, const size_t *origin, const size_t *region, size_t row,
       size_t slice, void *to),
      (image, blocks, origin, region, row, slice, to),
-     add_work(&call, BATCH_COPY, "Read image", count_bytes(image, region)))
+     add_transfer(&call, blocks, "Read image", count_bytes(image, region)))
 
 WRAP(clEnqueueWriteImage,
      (cl_mem image, cl_bool blocks, const size_t *origin, const size_t *region, size_t row,
       size_t slice, const void *from),
      (image, blocks, origin, region, row, slice, from),
-     add_work(&call, BATCH_COPY, "Write image", count_bytes(image, region)))
+     add_transfer(&call, blocks, "Write image", count_bytes(image, region)))
 
 WRAP(clEnqueueCopyImage,
      (cl_mem from, cl_mem to, const size_t *from_origin, const size_t *to_origin,
@@ -204,13 +214,13 @@ WRAP(clEnqueueMigrateMemObjects,
      add_work(&call, BATCH_COPY, "Migrate", 0))
 
 WRAP(clEnqueueSVMMemcpy, (cl_bool blocks, void *to, const void *from, size_t size),
-     (blocks, to, from, size), add_work(&call, BATCH_COPY, "Copy SVM", size))
+     (blocks, to, from, size), add_transfer(&call, blocks, "Copy SVM", size))
 
 WRAP(clEnqueueSVMMemFill, (void *to, const void *pattern, size_t pattern_size, size_t size),
      (to, pattern, pattern_size, size), add_work(&call, BATCH_MEMSET, "Fill SVM", size))
 
 WRAP(clEnqueueSVMMap, (cl_bool blocks, cl_map_flags flags, void *memory, size_t size),
-     (blocks, flags, memory, size), add_work(&call, BATCH_COPY, "Map SVM", size))
+     (blocks, flags, memory, size), add_transfer(&call, blocks, "Map SVM", size))
 
 WRAP(clEnqueueSVMUnmap, (void *memory), (memory), add_work(&call, BATCH_COPY, "Unmap SVM", 0))
 
@@ -220,13 +230,34 @@ WRAP(clEnqueueSVMMigrateMem,
 
 WRAP_MAP(clEnqueueMapBuffer,
 	 (cl_mem buffer, cl_bool blocks, cl_map_flags flags, size_t offset, size_t size),
-	 (buffer, blocks, flags, offset, size), add_work(&call, BATCH_COPY, "Map buffer", size))
+	 (buffer, blocks, flags, offset, size), add_transfer(&call, blocks, "Map buffer", size))
 
 WRAP_MAP(clEnqueueMapImage,
 	 (cl_mem image, cl_bool blocks, cl_map_flags flags, const size_t *origin,
 	  const size_t *region, size_t *row, size_t *slice),
 	 (image, blocks, flags, origin, region, row, slice),
-	 add_work(&call, BATCH_COPY, "Map image", count_bytes(image, region)))
+	 add_transfer(&call, blocks, "Map image", count_bytes(image, region)))
+
+DECLARE(next, clFinish);
+static cl_int wrap_clFinish(cl_command_queue queue)
+{
+	uint64_t called_ns = shim_recording() ? layer_time_ns() : 0;
+	cl_int status = next.clFinish(queue);
+
+	if (called_ns && status == CL_SUCCESS)
+		commands_note_queue(queue, called_ns);
+	return status;
+}
+
+DECLARE(next, clWaitForEvents);
+static cl_int wrap_clWaitForEvents(cl_uint count, const cl_event *events)
+{
+	cl_int status = next.clWaitForEvents(count, events);
+
+	if (status == CL_SUCCESS && shim_recording())
+		commands_note_events(count, events);
+	return status;
+}
 
 /* The runtime's functions of cl_intel_unified_shared_memory, once the program has fetched them. */
 static struct {
@@ -238,7 +269,7 @@ static struct {
 } fetched;
 
 WRAP_FROM(fetched, clEnqueueMemcpyINTEL, (cl_bool blocks, void *to, const void *from, size_t size),
-	  (blocks, to, from, size), add_work(&call, BATCH_COPY, "Copy USM", size))
+	  (blocks, to, from, size), add_transfer(&call, blocks, "Copy USM", size))
 
 WRAP_FROM(fetched, clEnqueueMemFillINTEL,
 	  (void *to, const void *pattern, size_t pattern_size, size_t size),
@@ -277,6 +308,8 @@ void *enqueue_wrap_extension(const char *name, void *function)
 
 void enqueue_intercept(cl_icd_dispatch *dispatch)
 {
+	dispatch->clFinish = wrap_clFinish;
+	dispatch->clWaitForEvents = wrap_clWaitForEvents;
 	dispatch->clEnqueueNDRangeKernel = wrap_clEnqueueNDRangeKernel;
 	dispatch->clEnqueueTask = wrap_clEnqueueTask;
 	dispatch->clEnqueueNativeKernel = wrap_clEnqueueNativeKernel;

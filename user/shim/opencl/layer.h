@@ -41,6 +41,7 @@ uint8_t devices_number(cl_device_id device);
 struct queue_identity {
 	uint32_t stream;
 	uint8_t device; /* BATCH_DEVICES_MOST if it is not known */
+	bool in_order;
 };
 
 bool queues_load(void);
@@ -72,11 +73,16 @@ struct command {
 	const char *name; /* copied */
 	uint64_t size;	  /* in bytes, or a kernel's work-items */
 	uint64_t called_ns, returned_ns;
+	bool is_over; /* the call waited for it */
 };
 
 bool commands_load(void);
 
 /* Notes the launch, and reports the work once its event is complete. */
 void commands_add(const struct command *command, cl_command_queue queue, cl_event event);
+
+/* The program has waited for these events, or for what this queue held at that time. */
+void commands_note_events(cl_uint count, const cl_event *events);
+void commands_note_queue(cl_command_queue queue, uint64_t time_ns);
 
 void commands_flush(bool at_exit);

@@ -82,11 +82,15 @@ static struct queue *find_room(cl_command_queue handle)
 static bool remember(cl_command_queue handle, cl_device_id device, bool hides, enum edit edit)
 {
 	uint8_t number = devices_number(device);
+	cl_command_queue_properties flags = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 	struct queue *room;
+	bool in_order;
 
+	next.clGetCommandQueueInfo(handle, CL_QUEUE_PROPERTIES, sizeof(flags), &flags, NULL);
+	in_order = !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
 	pthread_mutex_lock(lock);
 	if ((room = find_room(handle)))
-		*room = (struct queue){ handle, { ++streams, number }, 1, edit, hides };
+		*room = (struct queue){ handle, { ++streams, number, in_order }, 1, edit, hides };
 	pthread_mutex_unlock(lock);
 	return room;
 }
@@ -101,7 +105,7 @@ struct queue_identity queues_identify(cl_command_queue handle)
 		return queue.identity;
 	if (remember(handle, device, false, NO_EDIT))
 		return look_up(handle).identity;
-	return (struct queue_identity){ 0, devices_number(device) };
+	return (struct queue_identity){ .device = devices_number(device) };
 }
 
 /* Keeps a queue that was given the flag only if that can be hidden. */
