@@ -4,6 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034
 build=$(realpath -m "${STACKFUSE_BUILD:-$root/build}")
+instrumented=$build/instrumented
 
 say() {
 	echo "tools/${0##*/}: $*" >&2
@@ -31,6 +32,16 @@ quietly() {
 	output=$("$@" 2>&1) || status=$?
 	((status == 0)) || echo "$output" >&2
 	return "$status"
+}
+
+# Builds these targets under ASan and UBSan, with libFuzzer's counters, so that the unit tests and
+# the fuzzers share their objects. Warnings are left to the ordinary build.
+build_instrumented() {
+	quietly cmake -S "$root" -B "$instrumented" -G Ninja -DSTACKFUSE_TESTS=ON \
+		-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
+		"-DCMAKE_C_FLAGS=-O1 -gline-tables-only -w" \
+		-DSTACKFUSE_SANITIZE=address,undefined,fuzzer-no-link &&
+		quietly cmake --build "$instrumented" --target "$@"
 }
 
 as_root() {

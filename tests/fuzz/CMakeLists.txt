@@ -1,32 +1,26 @@
-# A project of its own, since libFuzzer needs clang. tools/fuzz builds and runs it.
-cmake_minimum_required(VERSION 3.18)
-project(stackfuse-fuzz LANGUAGES C)
+# A fuzzer is the objects of the sanitized unit tests, and libFuzzer. Any other build only has the
+# commands, for clang-tidy.
+function(fuzzer name layer)
+	add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${ARGN})
+	target_link_libraries(fuzz-${name} ${layer})
+	target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
 
-set(user ${PROJECT_SOURCE_DIR}/../../user)
-add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
-	-fno-sanitize-recover=all)
-add_link_options(-fsanitize=fuzzer,address,undefined)
-add_compile_definitions(_GNU_SOURCE)
-include_directories(${user} ${PROJECT_BINARY_DIR})
-
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libprotobuf-c sqlite3 yajl zlib)
-add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h
-	COMMAND protoc-c -I${user}/formats --c_out=. pprof.proto
-	DEPENDS ${user}/formats/pprof.proto)
-
-set(patterns base/* binary/demangle formats/import* formats/input_stream formats/kineto_*
-	formats/perf_line formats/read_* formats/spelling gpu/attribution profile/call_tree
-	profile/input profile/metric profile/profile profile/reader profile/stack_tree)
-list(TRANSFORM patterns REPLACE "(.+)" "${user}/\\1.c")
-file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-add_library(readers STATIC ${sources} pprof.pb-c.c)
-target_link_libraries(readers PUBLIC PkgConfig::LIBRARIES iberty m)
-
-foreach(name folded perf_script pprof kineto any)
-	add_executable(${name} target.c)
-	target_link_libraries(${name} readers)
-	if(NOT name STREQUAL any)
-		target_compile_definitions(${name} PRIVATE READER=read_${name})
-	endif()
+foreach(name folded perf_script pprof kineto)
+	fuzzer(${name} formats import.c)
+	target_compile_definitions(fuzz-${name} PRIVATE READER=read_${name})
 endforeach()
+fuzzer(any formats import.c)
+fuzzer(batch gpu batch.c)
+target_link_options(fuzz-batch PRIVATE
+	LINKER:--wrap=profile_writer_launch,--wrap=profile_writer_operation)
+fuzzer(unwind unwind unwind.c elf_input.c)
+fuzzer(python_lines unwind python_lines.c)
+fuzzer(perf_map binary perf_map.c)
+fuzzer(go_table binary go_table.c elf_input.c)
+
+# Its salt is an address, so its coverage would steer each run of a fuzzer differently.
+if(STACKFUSE_SANITIZE MATCHES fuzzer)
+	set_source_files_properties(${PROJECT_SOURCE_DIR}/user/base/hash_map.c TARGET_DIRECTORY base
+		PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()

@@ -1,9 +1,9 @@
-"""Writes the fuzzers' seeds into FOLDER/TARGET/: the system tests' inputs, and odder ones."""
+"""Seeds for the readers of other tools' formats: the system tests' inputs, and odder ones."""
 import gzip
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "system"))
 import imports as samples  # noqa: E402
 from imports import kernel, launch, span  # noqa: E402
 
@@ -42,13 +42,13 @@ SEEDS = {
         '[{"ph": "X", "ts": inf}, {"ph": "X", "name": "\\ud83d\\udd25", "ts": -1, "dur": 1e2}'],
 }
 
-for target, seeds in SEEDS.items():
-    for number, seed in enumerate(seeds):
-        contents = seed.encode() if isinstance(seed, str) else seed
-        files = {f"{target}/{number}": contents, f"any/{target}{number}": contents,
-                 f"any/{target}{number}.gz": gzip.compress(contents, 0, mtime=0)}
-        if isinstance(seed, str):
-            files[f"any/{target}{number}.utf16"] = (seed + "\U0001f525").encode("utf-16")
-        for name, data in files.items():
-            Path(sys.argv[1], name).parent.mkdir(parents=True, exist_ok=True)
-            Path(sys.argv[1], name).write_bytes(data)
+
+def seeds():
+    for target, texts in SEEDS.items():
+        for seed in texts:
+            contents = seed.encode() if isinstance(seed, str) else seed
+            yield target, contents
+            yield "any", contents
+            yield "any", gzip.compress(contents, 0, mtime=0)
+            if isinstance(seed, str):
+                yield "any", (seed + "\U0001f525").encode("utf-16")
