@@ -11,7 +11,8 @@ enum {
  * The kernel raises these, and finds them by their offset in the file. On a page of their own they
  * lie in one mapping only, even where the linker lets two segments share a page of the file.
  */
-static volatile uint16_t semaphores[PROBES] __attribute__((section(".probes"), aligned(4096)));
+static volatile uint16_t semaphores[PROBES]
+	__attribute__((section(".probes"), aligned(4096), used));
 
 /* A no-op, and the note that <sys/sdt.h> would make for it, with the arguments' registers fixed. */
 #define PROBE(name, index, arguments, ...)                                                         \
@@ -21,12 +22,12 @@ static volatile uint16_t semaphores[PROBES] __attribute__((section(".probes"), a
 			 ".4byte 992f - 991f, 994f - 993f, 3\n"                                    \
 			 "991: .asciz \"stapsdt\"\n"                                               \
 			 "992: .balign 4\n"                                                        \
-			 "993: .8byte 990b, _.stapsdt.base, %c0\n"                                 \
+			 "993: .8byte 990b, _.stapsdt.base, semaphores + %c0\n"                    \
 			 ".asciz \"" PROBE_PROVIDER "\", \"" name "\", \"" arguments "\"\n"        \
 			 "994: .balign 4\n"                                                        \
 			 ".popsection"                                                             \
 			 :                                                                         \
-			 : "X"(&semaphores[index]), ##__VA_ARGS__                                  \
+			 : "i"((index) * sizeof(*semaphores)), ##__VA_ARGS__                       \
 			 : "memory")
 
 __asm__(".pushsection .stapsdt.base, \"a\", \"progbits\"\n"
