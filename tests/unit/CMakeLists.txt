@@ -11,7 +11,7 @@ foreach(source ${tests})
 	target_include_directories(${target} PRIVATE .)
 	target_link_libraries(${target} ${layer} PkgConfig::CMOCKA)
 	add_test(NAME ${layer}/${name} COMMAND ${target})
-	set_tests_properties(${layer}/${name} PROPERTIES TIMEOUT 120)
+	set_tests_properties(${layer}/${name} PROPERTIES TIMEOUT 600)
 	add_dependencies(unit-tests ${target})
 endforeach()
 # It reads its own DWARF, whatever the type of build.

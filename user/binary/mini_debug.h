@@ -5,5 +5,5 @@
 
 #define MINI_DEBUG_MOST_BYTES (128 << 20)
 
-/* Returns that file, in memory; NULL if it is absent, damaged or too large. */
+/* Returns that file, in memory; NULL if it is absent, damaged or too large. Free it first. */
 struct binary *mini_debug_open(struct binary *binary);

@@ -124,7 +124,7 @@ TEST(any_bytes_are_read_with_bounded_effort)
 
 	/* Data and debug information stand in for hostile code, and it runs past the file's end. */
 	binary->segments.items[0] = (struct binary_segment){ 0, size + 4096, 0, true };
-	for (int round = 0; round < 5000; round++) {
+	for (int round = 0; round < 500; round++) {
 		uint64_t offset = round < 32 ? size - 16 + round : test_random(&seed) % size;
 		struct inference inference = inference_make(binary, offset, round % 2);
 

@@ -112,11 +112,10 @@ TEST(damaged_file_is_survived)
 }
 
 /* Its MiniDebugInfo is the usual file, followed by `padding` zeros, less `cut` packed bytes. */
-static struct binary *open_mini(size_t padding, size_t cut)
+static struct binary *open_packed(size_t padding, size_t cut)
 {
 	static uint8_t packed[48 << 10];
 	AUTO_FREE uint8_t *plain = calloc(1, sizeof(image.bytes) + padding);
-	struct binary *binary, *mini;
 	size_t size = 0;
 
 	make();
@@ -128,22 +127,23 @@ static struct binary *open_mini(size_t padding, size_t cut)
 	image_start(&image);
 	image_add(&image, ".gnu_debugdata", SHT_PROGBITS, packed, size - cut);
 	image_finish(&image);
-	binary = open_bytes(image.bytes, image.size);
-	mini = mini_debug_open(binary);
-	binary_free(binary);
-	return mini;
+	return open_bytes(image.bytes, image.size);
 }
 
 TEST(mini_debug_info_is_read_unless_it_is_cut_or_huge)
 {
-	struct binary *mini = open_mini(100000, 0);
+	struct binary *sound = open_packed(100000, 0), *mini = mini_debug_open(sound);
+	struct binary *cut = open_packed(0, 40), *huge = open_packed(MINI_DEBUG_MOST_BYTES, 0);
 	struct symbols *symbols = symbols_new(mini);
 
 	assert_string_equal(name_in(symbols, TEXT + 40), "part");
+	assert_null(mini_debug_open(cut));
+	assert_null(mini_debug_open(huge));
 	symbols_free(symbols);
 	binary_free(mini);
-	assert_null(open_mini(0, 40));
-	assert_null(open_mini(MINI_DEBUG_MOST_BYTES, 0));
+	binary_free(sound);
+	binary_free(cut);
+	binary_free(huge);
 }
 
 int main(void)

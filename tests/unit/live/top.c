@@ -108,6 +108,9 @@ TEST(any_keys_give_a_page_that_fits)
 		}
 		if (step % 997 == 0)
 			top_window_empty(&view.window);
+		/* Rows point into the window, so they are made anew before a key can use them. */
+		if (step % 20 == 19 || step % 997 == 0)
+			assert_true(top_view_update(&view));
 		assert_true(top_view_press(&view, key));
 		assert_true(top_view_update(&view));
 		top_page_draw(&view, &canvas);
