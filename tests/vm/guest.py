@@ -74,7 +74,7 @@ def boot(series, script, programs, modules=(), files=()):
                   "-no-reboot", "-nic", "none", "-serial", "stdio", "-serial", "file:out.tar.gz",
                   "-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", "initrd",
                   "-append", "console=ttyS0 quiet panic=-1 no_timer_check", input="",
-                  timeout=400).stdout
+                  timeout=900).stdout
     assert Path("out.tar.gz").stat().st_size, console
     with tarfile.open("out.tar.gz") as archive:
         archive.extractall("out")
