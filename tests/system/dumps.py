@@ -11,8 +11,12 @@ HANGS = WORKLOADS / "hangs"
 
 def system_calls(pid):
     """The number of the call in which each thread sleeps, or else "running" or -1."""
-    return {int(task.name): (task / "syscall").read_text().split()[0]
-            for task in Path(f"/proc/{pid}/task").iterdir()}
+    calls = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        # A thread stays listed for a moment after it was joined.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            calls[int(task.name)] = (task / "syscall").read_text().split()[0]
+    return calls
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from pythons import FOLDER, interpreter
 
 pytestmark = needs_root
 
-EPOLL_WAIT, FUTEX = "232", "202"
+READ, EPOLL_WAIT, FUTEX = "0", "232", "202"
 
 
 def await_dozing(pid):
@@ -50,7 +50,7 @@ def test_each_thread_has_its_state_wait_lock_and_stack():
 @pytest.mark.parametrize("kind", ["robust", "inherit"])
 def test_other_kinds_of_mutex_name_their_holders(kind):
     with hanging(HANGS, "medley", kind) as target:
-        assert_medley(dump_when(is_medley_settled, target.pid))
+        assert_medley(dump_when(is_medley_settled, "--no-dwarf", target.pid))
 
 
 def test_identical_stacks_are_grouped_and_nothing_is_woken():
@@ -78,6 +78,24 @@ def test_identical_stacks_are_grouped_and_nothing_is_woken():
         assert_frames(thread, "epoll_wait", "doze")
     assert "\n299 threads: sleeping in " in text and text.count(" doze ") == 2
     assert "DEADLOCK" not in text and not any(Path("scratch").iterdir())
+
+
+def test_python_readers_are_one_group_with_a_named_call_and_a_short_list():
+    """The first few call `read` by another native path, before the interpreter specialises it."""
+    script = """
+import ctypes, os, threading
+def read(number):
+    ctypes.CDLL(None).prctl(15, b"reader %d" % number)
+    os.read(0, 1)
+for number in range(100): threading.Thread(target=read, args=[number]).start()
+print("ready", flush=True)
+os.read(0, 1)"""
+    with hanging(interpreter("debian"), "-c", script) as target:
+        wait_until(lambda: set(system_calls(target.pid).values()) == {READ})
+        text = stackfuse("dump", "--no-dwarf", "--python", target.pid).stdout
+    assert re.search(r"^100 threads: sleeping in \w+, system call read$", text, re.M)
+    listed = re.findall(r'\d "reader \d+"', text)
+    assert len(listed) + int(re.search(r'" and (\d+) more\n', text)[1]) == 100
 
 
 def test_tree_is_dumped_and_nothing_else():

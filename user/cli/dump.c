@@ -123,7 +123,8 @@ static int print(struct dump *dump, const struct options *options, struct error 
 {
 	if (!dump->threads.count)
 		return error_set(error, -ESRCH, "the target has no threads now.");
-	if (!dump_find_holders(dump) || !dump_make_groups(dump) ||
+	if (!dump_find_holders(dump) ||
+	    !dump_make_groups(dump, options->python && !options->json) ||
 	    (options->json && !dump_write_json(dump, stdout)))
 		return error_no_memory(error);
 	if (!options->json)

@@ -42,8 +42,11 @@ const char *dump_kernel_wait(const struct dump *dump, const struct dump_thread *
 
 const char *dump_system_call(const struct dump *dump, const struct dump_thread *thread)
 {
-	/* Which of a call's wrappers keeps a frame is the compiler's choice. */
-	static const char *const prefixes[] = { "__x64_sys_", "__se_sys_", "__do_sys_" };
+	/* Which of a call's wrappers keep a frame is the compiler's choice. The outermost is best.
+	 */
+	static const char *const prefixes[] = { "__x64_sys_", "__se_sys_", "__do_sys_", "__sys_",
+						"ksys_" };
+	const char *call = "";
 
 	for (uint32_t stack = thread->stack; stack; stack = dump_caller(dump, stack)) {
 		const struct profile_frame *frame = dump_frame(dump, stack);
@@ -52,9 +55,9 @@ const char *dump_system_call(const struct dump *dump, const struct dump_thread *
 			break;
 		for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
 			if (starts_with(frame->name, prefixes[i]))
-				return frame->name + strlen(prefixes[i]);
+				call = frame->name + strlen(prefixes[i]);
 	}
-	return "";
+	return call;
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -64,7 +67,7 @@ static int compare_numbers(uint64_t a, uint64_t b)
 
 static int compare_stacks(const struct dump_thread *a, const struct dump_thread *b)
 {
-	return compare_numbers(a->stack, b->stack) ?: strcmp(a->state, b->state);
+	return compare_numbers(a->likeness, b->likeness) ?: strcmp(a->state, b->state);
 }
 
 static int compare_members(const void *first, const void *second)
@@ -115,15 +118,36 @@ static bool count_processes(struct dump *dump)
 	return counted;
 }
 
-bool dump_make_groups(struct dump *dump)
+/* As an interpreter warms up, it takes other native paths for the same line of Python. */
+static uint64_t python_likeness(const struct dump *dump, const struct dump_thread *thread)
+{
+	const char *wait = dump_kernel_wait(dump, thread), *call = dump_system_call(dump, thread);
+	uint64_t hash = hash_bytes(wait, strlen(wait), hash_bytes(call, strlen(call), 0));
+	bool has_python = false;
+
+	for (uint32_t stack = thread->stack; stack; stack = dump_caller(dump, stack)) {
+		const struct profile_frame *frame = dump_frame(dump, stack);
+
+		has_python |= frame->kind == FRAME_PYTHON;
+		if (frame->kind == FRAME_PYTHON || frame->kind == FRAME_MARK)
+			hash = hash_mix(hash, (uintptr_t)frame);
+	}
+	return has_python ? hash : thread->stack;
+}
+
+bool dump_make_groups(struct dump *dump, bool by_python)
 {
 	size_t count = dump->threads.count;
 
 	dump->members = calloc(count + 1, sizeof(*dump->members));
 	if (!dump->members || !count_processes(dump) || !array_reserve(&dump->groups, count + 1))
 		return false;
-	for (size_t i = 0; i < count; i++)
-		dump->members[i] = &dump->threads.items[i];
+	for (size_t i = 0; i < count; i++) {
+		struct dump_thread *thread = &dump->threads.items[i];
+
+		thread->likeness = by_python ? python_likeness(dump, thread) : thread->stack;
+		dump->members[i] = thread;
+	}
 	qsort(dump->members, count, sizeof(*dump->members), compare_members);
 	for (size_t i = 0; i < count; i++) {
 		struct dump_group *group;

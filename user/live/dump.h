@@ -16,8 +16,9 @@ enum dump_lock {
 struct dump_thread {
 	struct wire_task task;
 	const char *state;
-	uint32_t stack; /* in the profile */
-	uint32_t named; /* its thread in the profile, or 0 if its stack could not be taken */
+	uint32_t stack;	   /* in the profile */
+	uint64_t likeness; /* the same for stacks that are shown alike */
+	uint32_t named;	   /* its thread in the profile, or 0 if its stack could not be taken */
 
 	/* What the census saw. */
 	uint64_t thread_pointer, exit_futex, switches;
@@ -65,7 +66,7 @@ int dump_collect_from_procfs(struct dump *dump, const struct id_list *pids, stru
 
 /* These follow either, in this order. They are false if memory runs out. */
 bool dump_find_holders(struct dump *dump);
-bool dump_make_groups(struct dump *dump);
+bool dump_make_groups(struct dump *dump, bool by_python);
 
 /* Without `native`, a stack that has Python frames shows no others. */
 void dump_write_text(const struct dump *dump, bool native, FILE *out);

@@ -9,6 +9,8 @@ enum {
 	/* Past so many locks in a group, threads that wait alone on one with no holder share a
 	 * line. */
 	MOST_LOCK_LINES = 8,
+	/* More would push a group's stack off the screen. */
+	MOST_THREAD_LINES = 8,
 	COMMAND_CHARACTERS = 160,
 	LINE_WIDTH = 90,
 };
@@ -124,7 +126,7 @@ static void write_process(const struct dump *dump, const struct dump_thread *thr
 /* Neighbours of one name become a range. */
 static void write_threads(const struct dump_thread *const *threads, size_t count, FILE *out)
 {
-	int width = fprintf(out, count > 1 ? "    threads" : "    thread");
+	int width = fprintf(out, count > 1 ? "    threads" : "    thread"), lines = 1;
 
 	for (size_t first = 0, last; first < count; first = last + 1) {
 		const struct wire_task *task = &threads[first]->task;
@@ -133,6 +135,12 @@ static void write_threads(const struct dump_thread *const *threads, size_t count
 				   threads[last + 1]->task.tid == threads[last]->task.tid + 1 &&
 				   strcmp(threads[last + 1]->task.name, task->name) == 0;)
 			last++;
+		if (width > LINE_WIDTH - WIRE_NAME_SIZE && ++lines > MOST_THREAD_LINES) {
+			if (strcmp(threads[first - 1]->task.name, task->name) == 0)
+				fprintf(out, " \"%s\"", task->name);
+			fprintf(out, " and %s more", words_count(count - first).text);
+			return;
+		}
 		if (first)
 			fputc(',', out);
 		if (width > LINE_WIDTH - WIRE_NAME_SIZE)
