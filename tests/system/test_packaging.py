@@ -108,11 +108,11 @@ def test_gpu_work_is_recorded_and_the_narrow_set_says_why_not():
 
 
 def test_installed_unit_is_sound_and_hardened(tmp_path):
-    run("cmake", "--install", BUILD, "--prefix", tmp_path / "usr/local")
+    run("cmake", "--install", BUILD, "--prefix", tmp_path / "usr/local",
+        "--component", "Unspecified")
     program = tmp_path / "usr/local/bin/stackfuse"
     assert f"{tmp_path}/usr/local/lib/stackfuse/" in run(program, "env").stdout
     unit = tmp_path / "usr/local/lib/systemd/system" / UNIT.name
-    unit.write_text(unit.read_text().replace("=/usr/local/", f"={tmp_path}/usr/local/"))
     assert UNIT.name not in run("systemd-analyze", "verify", "--man=no", unit).stderr
     run("systemd-analyze", "security", "--offline=true", "--threshold=49", unit)
 

@@ -1,6 +1,6 @@
 # What is installed beside the program and the shims. See docs/installing.md.
 
-# The Containerfile builds without the manual.
+# The Containerfile builds without README.md and docs/.
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE
 	DESTINATION share/doc/stackfuse OPTIONAL)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/stackfuse OPTIONAL
