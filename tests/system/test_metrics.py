@@ -146,6 +146,15 @@ def test_closed_standard_streams_are_not_taken_by_its_own_descriptors():
         assert {os.readlink(f"/proc/{process.pid}/fd/{fd}") for fd in range(3)} == {"/dev/null"}
 
 
+def test_health_fails_once_the_target_has_ended():
+    with started("sleep", "600") as target, agent(target=target) as running:
+        wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
+        target.kill()
+        target.wait()
+        wait_until(lambda: running.get("/healthz") == (
+            503, "every process given with -p has ended\n"), timeout=60)
+
+
 def test_health_fails_while_recording_stands_still(stalled):
     running, stopped = stalled
     wait_until(lambda: time.sleep(0.2) or running.get("/healthz")[0] != 200, timeout=60)

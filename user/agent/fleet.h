@@ -15,6 +15,7 @@ struct fleet_job {
 	const struct agent_status *agent; /* both are in shared memory */
 	const struct worker_status *worker;
 	struct voice voice;
+	const struct id_list *targets; /* those of -p */
 };
 
 struct fleet {

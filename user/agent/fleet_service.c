@@ -43,6 +43,7 @@ static int open_parts(struct fleet_service *service, const struct fleet_job *job
 	struct metrics_sources sources = { .folder = job->folder,
 					   .most_series = job->options->most_series,
 					   .agent_pid = agent,
+					   .targets = job->targets,
 					   .agent = job->agent,
 					   .worker = job->worker };
 	int result;

@@ -1,8 +1,20 @@
 #include "agent/health.h"
 
+#include <signal.h>
+
 static bool is_recent(uint64_t time_ns, uint64_t now_ns)
 {
 	return time_ns && time_ns + HEALTH_PATIENCE_NS > now_ns;
+}
+
+static bool have_all_ended(const struct id_list *targets)
+{
+	if (!targets)
+		return false;
+	for (size_t i = 0; i < targets->ids.count; i++)
+		if (kill((pid_t)targets->ids.items[i], 0) == 0 || errno != ESRCH)
+			return false;
+	return targets->ids.count;
 }
 
 const char *health_check(struct health *health, const struct agent_status *status, uint64_t now_ns)
@@ -26,5 +38,8 @@ const char *health_check(struct health *health, const struct agent_status *statu
 		return "the history cannot be written";
 	if (is_recent(health->lost_ns, now_ns) && !is_recent(health->sampled_ns, now_ns))
 		return "every sample is being lost";
+	/* Their descendants may still run. */
+	if (!is_recent(health->sampled_ns, now_ns) && have_all_ended(health->targets))
+		return "every process given with -p has ended";
 	return NULL;
 }

@@ -3,11 +3,13 @@
 
 #include "agent/agent.h"
 #include "base/clock.h"
+#include "process/procfs.h"
 
 #define HEALTH_PATIENCE_NS (10 * NS_PER_SECOND)
 
-/* What earlier checks saw. Start with it zeroed. */
+/* What earlier checks saw. Start with all but `targets` zeroed. */
 struct health {
+	const struct id_list *targets; /* those of -p, or NULL */
 	uint64_t samples, sampled_ns;
 	uint64_t lost, lost_ns;
 };

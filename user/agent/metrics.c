@@ -37,6 +37,7 @@ struct metrics *metrics_new(const struct metrics_sources *sources)
 		return NULL;
 	}
 	metrics->sources = *sources;
+	metrics->health.targets = sources->targets;
 	metrics->series.limit = sources->most_series;
 	pthread_mutex_init(&metrics->lock, NULL);
 	return metrics;

@@ -12,6 +12,7 @@ struct metrics_sources {
 	int folder;
 	size_t most_series;
 	uint32_t agent_pid;
+	const struct id_list *targets;
 	const struct agent_status *agent;
 	const struct worker_status *worker;
 	const struct push_status *pushes[PUSH_PROTOCOLS]; /* NULL for those not in use */

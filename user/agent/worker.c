@@ -5,6 +5,7 @@
 #include "process/descendants.h"
 #include "process/memory.h"
 #include "process/privileged.h"
+#include "process/state_files.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -60,6 +61,7 @@ static int close_descriptors(struct worker_job *job)
 	for (int fd = STDERR_FILENO + 1; fd < first; fd++)
 		close(fd);
 	closefrom(first + (int)count);
+	state_files_share(host_root ? *host_root : -1);
 	return 0;
 }
 

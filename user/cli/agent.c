@@ -47,9 +47,9 @@ static int catch_signals(void)
 static int run_job(struct agent_options *options, struct agent_job *job,
 		   struct worker_status *worker, struct error *error)
 {
-	const struct fleet_job network = {
-		&options->fleet, job->folder, job->status, worker, { say, NULL }
-	};
+	const struct fleet_job network = { &options->fleet, job->folder,
+					   job->status,	    worker,
+					   { say, NULL },   &options->record.target.pids };
 	struct fleet fleet;
 	struct collector_texts texts;
 	int result = collector_describe(&options->record, &texts, &job->recorder, error);

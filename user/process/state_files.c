@@ -189,9 +189,18 @@ static int copy_without_secrets(int fd)
 	return pwrite(copy, text, strlen(text), 0) < 0 ? -1 : take_fd(&copy);
 }
 
+/* Out of the reach of the broker's client, which has its own copy. */
+static int brokers_root = -1;
+
+void state_files_share(int host_root)
+{
+	brokers_root = host_root;
+}
+
 static int open_state(const struct state_request *request, struct privileged_io *io)
 {
-	int root = io->given > 0 ? io->given : -1, fd;
+	/* Under a root such as /tmp, anyone could plant a link to another user's file. */
+	int root = privileged_client() ? brokers_root : io->given > 0 ? io->given : -1, fd;
 	AUTO_CLOSE int handle = -1;
 	char path[PATH_MAX] = "";
 	struct stat status;

@@ -31,6 +31,9 @@ struct state_request {
 	char names[2][DRAFT_TEXT_SIZE];
 };
 
+/* Call it before a broker starts. That then looks under this root, whichever it is asked for. */
+void state_files_share(int host_root);
+
 /* A readable descriptor, or -1. No link leads out of `host_root`, which is -1 for "/". */
 int state_file_open(int host_root, const struct state_request *request);
 
