@@ -38,7 +38,7 @@ const SHOWN_CAUSES = 3;
  * @param {Cause} cause
  */
 function makeFilters({ mark, stack }) {
-  const layer = stack.filter((name) => name.startsWith("nn.Module: ")).at(-1);
+  const layer = stack.filter((name) => name.startsWith("nn.Module: ")).pop();
   const last = stack.slice(-1).filter((name) => name !== layer);
   const filters = [mark, ...last].map((name) => `=${name}`);
   return layer ? [...filters, `^${escapePattern(layer)}(_\\d+)?$`] : filters;
