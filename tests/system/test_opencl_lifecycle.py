@@ -33,10 +33,10 @@ def test_exit_does_not_wait_for_unfinished_work():
     assert any(record_steps("timed_exit stuck", layers=())["exit_ns"] < 450e6 for _ in range(5))
 
 
-@pytest.mark.parametrize("step", ["kernels", "awaited"])
-def test_exit_waits_for_a_callback_that_comes_after_the_programs_own_wait(step):
+@pytest.mark.parametrize("step, count", [("kernels", 1), ("awaited=0", 2), ("awaited=1", 3)])
+def test_exit_waits_for_a_callback_that_comes_after_the_programs_own_wait(step, count):
     record_steps(step, WITNESS_DELAY_US="80000")
-    assert_all_work_is_recorded(1)
+    assert_all_work_is_recorded(count)
 
 
 def test_thread_may_go_on_launching_through_the_exit():

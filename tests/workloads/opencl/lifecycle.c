@@ -78,17 +78,19 @@ void step_timed_exit(long unused)
 	atexit(start_timing);
 }
 
-/* A fill that is waited for by its event. The gate makes a thread of the runtime's call back. */
-void step_awaited(long unused)
+/* Two fills, of which the program waits for the second: by its event, or by a blocking read. */
+void step_awaited(long by_reading)
 {
-	cl_event gate, event;
+	cl_event event;
+	char byte;
 
-	(void)unused;
 	need_queue();
-	gate = clCreateUserEvent(context, NULL);
-	CHECK(clEnqueueFillBuffer(queue, buffer, "", 1, 0, 1, 1, &gate, &event));
-	CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
-	CHECK(clWaitForEvents(1, &event));
+	for (int i = 0; i < 2; i++)
+		CHECK(clEnqueueFillBuffer(queue, buffer, "", 1, 0, 1, 0, NULL, &event));
+	if (by_reading)
+		CHECK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 1, &byte, 0, NULL, NULL));
+	else
+		CHECK(clWaitForEvents(1, &event));
 }
 
 /*

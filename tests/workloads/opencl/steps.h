@@ -61,7 +61,7 @@ void step_answers(long unused);
 /* lifecycle.c */
 void step_stuck(long count);
 void step_timed_exit(long unused);
-void step_awaited(long unused);
+void step_awaited(long by_reading);
 void step_late_handler(long count);
 void step_background(long unused);
 void step_forks(long count);

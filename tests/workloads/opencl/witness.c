@@ -3,7 +3,7 @@
  * through it, it appends the PID and the runtime's start and end times to the file WITNESS_LOG.
  *
  *   WITNESS_SHIFT_NS   is added to every time that it passes up, as if the device had its own clock
- *   WITNESS_DELAY_US   holds each callback up, as a busy machine may
+ *   WITNESS_DELAY_US   makes each callback late, on a thread of its own, as some runtimes do
  *   WITNESS_REPEATS    makes it call each callback again, as the next command completes
  *
  * It also offers Intel's functions for unified shared memory, which it carries out as SVM commands.
@@ -21,6 +21,7 @@
 struct callback {
 	void (*function)(cl_event event, cl_int status, void *data);
 	void *data;
+	cl_event event; /* of a late one */
 };
 
 static cl_icd_dispatch next, dispatch;
@@ -55,8 +56,6 @@ static void on_complete(cl_event event, cl_int status, void *given)
 	cl_ulong start_ns = 0, end_ns = 0;
 
 	free(given);
-	if (delay_us)
-		usleep(delay_us);
 	next.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof(start_ns), &start_ns,
 				     NULL);
 	next.clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof(end_ns), &end_ns,
@@ -67,6 +66,26 @@ static void on_complete(cl_event event, cl_int status, void *given)
 		repeat_previous(event, callback);
 }
 
+static void *call_late(void *given)
+{
+	cl_event event = ((struct callback *)given)->event;
+
+	usleep(delay_us);
+	on_complete(event, CL_COMPLETE, given);
+	return NULL;
+}
+
+static void defer(cl_event event, cl_int status, void *given)
+{
+	pthread_t thread;
+
+	(void)status;
+	next.clRetainEvent(event);
+	if (pthread_create(&thread, NULL, call_late, given))
+		abort();
+	pthread_detach(thread);
+}
+
 static cl_int set_callback(cl_event event, cl_int status,
 			   void (*function)(cl_event, cl_int, void *), void *data)
 {
@@ -74,8 +93,8 @@ static cl_int set_callback(cl_event event, cl_int status,
 
 	if (!callback)
 		return CL_OUT_OF_HOST_MEMORY;
-	*callback = (struct callback){ function, data };
-	return next.clSetEventCallback(event, status, on_complete, callback);
+	*callback = (struct callback){ function, data, event };
+	return next.clSetEventCallback(event, status, delay_us ? defer : on_complete, callback);
 }
 
 static cl_int set_memory(cl_command_queue queue, void *to, cl_int value, size_t size, cl_uint count,
