@@ -82,7 +82,8 @@ class Host:
         if "" in self.mounts:
             switches = view / ("" if layout == "v2" else "unified") / "cgroup.subtree_control"
             steps += [f"touch {view}.switches", f"mount --bind {view}.switches {switches}"]
-        steps += ["umount -l /sys/fs/cgroup", f"mount --move {view} /sys/fs/cgroup", 'exec "$@"']
+        steps += ["umount -nl /sys/fs/cgroup", f"mount -n --move {view} /sys/fs/cgroup",
+                  'exec "$@"']
         self.wrapper = ("unshare", "--mount", "sh", "-ec", "\n".join(steps), "sh")
 
     def folders(self, path=""):

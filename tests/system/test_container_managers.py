@@ -1,6 +1,7 @@
-"""Debian's Docker, containerd and Podman, each alone in namespaces with a /run and /var of its own.
+"""Debian's Docker, containerd and Podman, each alone in namespaces and state folders of its own.
 
-They are unpacked and not installed, since installing them would start their daemons.
+They are unpacked and not installed, since installing them would start their daemons. They find no
+kernel module to load and no AppArmor to add a profile to, and containerd is kept out of /opt.
 """
 import os
 import shutil
@@ -19,13 +20,21 @@ PACKAGES = ("conmon", "containerd", "docker.io", "podman")
 
 SCRIPT = """
 mount --bind -o ro /proc/sys /proc/sys
-mount -t tmpfs none /run; mount -t tmpfs none /var/lib; mount -t tmpfs none /dev/shm
+for folder in /run /var/lib /var/cache /dev/shm /lib/modules /sys/kernel/security; do
+    [ ! -d $folder ] || mount -t tmpfs none $folder
+done
 mkdir /run/etc /run/work
 mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work none /etc
 rm -rf /etc/docker /etc/containers /etc/containerd
 tar -C image -cf image.tar .
 mkfifo orders
 await() {{ until "$@" > /dev/null 2>&1; do sleep 0.1; done; }}
+start_containerd() {{
+    echo 'version = 2
+          disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+         ' > settings.toml
+    containerd -c settings.toml & await ctr version
+}}
 {start}
 {run} /chain wait < orders > said &
 container=$!
@@ -35,14 +44,13 @@ until grep -q ready said; do kill -0 $container; sleep 0.1; done
     'echo go >&3; until [ $(grep -c ready said) = 2 ]; do sleep 0.1; done'
 """
 MANAGERS = {
-    "docker": ("""dockerd --bridge none --iptables=false --ip-forward=false --storage-driver vfs \
+    "docker": ("""start_containerd
+                  dockerd --bridge none --iptables=false --ip-forward=false --storage-driver vfs \
+                      --containerd /run/containerd/containerd.sock \
                       --cgroup-parent {cgroup}/docker --exec-opt native.cgroupdriver=cgroupfs &
                   await docker version; docker import image.tar shop/app:1""",
                "docker run -i --rm --network none --name web shop/app:1", "shop/app:1"),
-    "containerd": ("""echo 'version = 2
-                      disabled_plugins = ["io.containerd.grpc.v1.cri",
-                                          "io.containerd.internal.v1.opt"]' > settings.toml
-                      containerd -c settings.toml & await ctr version""",
+    "containerd": ("start_containerd",
                    "ctr -n {name} run --cpu-shares 0 --rootfs $PWD/image web", None),
     "podman": ("""podman="podman --storage-driver vfs --cgroup-manager cgroupfs --runtime runc \
                       --events-backend none --conmon $(command -v conmon)"
@@ -82,6 +90,6 @@ def test_container_is_found_and_named(manager, search_path):
         script = SCRIPT.format(start=start.format(**words), run=command.format(**words),
                                stackfuse=STACKFUSE)
         run(*host.wrapper, *OWN_PIDS, "--net", "--ipc", "sh", "-ec", script, timeout=240,
-            env={"PATH": search_path, "HOME": os.getcwd()})
+            env={"PATH": search_path, "HOME": os.getcwd(), "TMPDIR": "/run"})
     assert_whole(folded("--container", "web"), "chain", "_start", "main", "leaf", least=30)
     assert query("SELECT name, image, runtime FROM containers") == [("web", image, manager)]

@@ -225,7 +225,7 @@ def test_printed_page_has_the_time_that_was_used(scratch):
     assert abs(float(share) / 100 * seconds(page) - 0.6) < 5 * math.sqrt(600) / 999 + 0.05
     totals = [float(row[1]) for row in table(page, "Functions")]
     assert totals == sorted(totals, reverse=True) and totals[0] <= float(share)
-    shares = {row[3]: row[:2] for row in table(page, "Functions")}
+    shares = {row[-1]: row[:2] for row in table(page, "Functions")}
     assert float(shares["main"][1]) >= float(shares["leaf"][0]) > float(share) / 2
 
 
