@@ -10,7 +10,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define HALF_A_DAY_NS (NS_PER_SECOND * 12 * 3600)
+#define DAY_NS (NS_PER_SECOND * 24 * 3600)
 /* Device work is stored once it is done, and so may be in the file after the one it began in. */
 #define LATE_NS (10 * NS_PER_SECOND)
 /* A file that is this fresh is taken to be still growing. */
@@ -63,7 +63,7 @@ static int peek(struct folder *folder, size_t index, struct profile_source *sour
 
 int query_reach(const char *path, struct query_span *reach, struct error *error)
 {
-	struct profile_source source;
+	struct profile_source source = { 0 };
 	struct folder folder;
 	struct error ignored;
 	int result = list_folder(&folder, path, error);
@@ -85,31 +85,20 @@ int query_reach(const char *path, struct query_span *reach, struct error *error)
 	return result;
 }
 
-/* Two steps, since a day can have 23 hours. */
-static uint64_t first_after(const struct moment *moment, uint64_t time_ns)
-{
-	uint64_t found_ns = moment_resolve(moment, time_ns, time_ns + HALF_A_DAY_NS);
-
-	if (found_ns >= time_ns)
-		return found_ns;
-	return moment_resolve(moment, time_ns + HALF_A_DAY_NS, time_ns + 2 * HALF_A_DAY_NS);
-}
-
 int query_resolve(const struct moment *from, const struct moment *to, struct query_span reach,
 		  uint64_t now_ns, struct query_span *span, struct error *error)
 {
 	/* If the agent died last night, 03:10 is still last night's, and its absence the answer. */
-	if (!reach.to_ns || reach.to_ns + 2 * HALF_A_DAY_NS > now_ns)
+	if (!reach.to_ns || reach.to_ns + DAY_NS > now_ns)
 		reach.to_ns = MAX(reach.to_ns, now_ns);
 	reach.from_ns = MIN(reach.from_ns, reach.to_ns);
 	*span = (struct query_span){ 0, UINT64_MAX };
 	if (from->kind == MOMENT_OF_DAY && reach.to_ns == now_ns)
-		span->from_ns =
-			moment_resolve(from, now_ns - MIN(now_ns, 2 * HALF_A_DAY_NS), now_ns);
+		span->from_ns = moment_resolve(from, 0, now_ns);
 	else if (from->kind)
 		span->from_ns = moment_resolve(from, reach.from_ns, reach.to_ns);
 	if (from->kind && to->kind == MOMENT_OF_DAY)
-		span->to_ns = first_after(to, span->from_ns);
+		span->to_ns = moment_first_from(to, span->from_ns);
 	else if (to->kind)
 		span->to_ns = moment_resolve(to, reach.from_ns, reach.to_ns);
 	if (span->from_ns >= span->to_ns)
@@ -143,7 +132,7 @@ static int read_file(struct reading *reading, struct folder *folder, size_t inde
 {
 	struct profile *profile = reading->profile;
 	size_t processes = profile->processes.count, notes = profile->notes.count;
-	struct profile_source source;
+	struct profile_source source = { 0 };
 	int result = peek(folder, index, &source, error);
 
 	if (!result && (source.end_ns < reading->span.from_ns ||

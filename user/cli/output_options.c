@@ -214,7 +214,8 @@ static int set_moment(struct moment *moment, const char *text, struct error *err
 	if (moment_parse(text, clock_read_ns(CLOCK_REALTIME), moment))
 		return 0;
 	return error_set(error, -EINVAL,
-			 "\"%s\" is not a time such as 2.5s, -10m, 03:10 or 2026-01-31T03:10:00Z.",
+			 "\"%s\" is not a time such as 2.5s, -10m, now, 03:10, \"yesterday 03:10\" "
+			 "or 2026-01-31T03:10:00Z.",
 			 text);
 }
 

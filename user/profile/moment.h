@@ -14,7 +14,10 @@ struct moment {
 	uint64_t ns;
 };
 
-/* Reads `2.5s`, `-10m` (before `now_ns`), `03:10`, `03:10:20.5` or an ISO 8601 date and time. */
+/*
+ * Reads `2.5s`, `now`, `-10m` (before `now_ns`), `03:10`, `03:10:20.5` or an ISO 8601 date and
+ * time, whose date may also be `today` or `yesterday`.
+ */
 bool moment_parse(const char *text, uint64_t now_ns, struct moment *moment);
 
 /*
@@ -22,3 +25,6 @@ bool moment_parse(const char *text, uint64_t now_ns, struct moment *moment);
  * its occurrence nearest to the span, or the last one within it.
  */
 uint64_t moment_resolve(const struct moment *moment, uint64_t start_ns, uint64_t end_ns);
+
+/* The first occurrence of a time of day that is not before `time_ns`. */
+uint64_t moment_first_from(const struct moment *of_day, uint64_t time_ns);

@@ -30,6 +30,12 @@ TEST(each_spelling_names_its_instant)
 	assert_true(resolve("2026-01-01 13:00:00 +0100") == 0);
 	assert_true(resolve("2026-01-01 14:00") == 0);
 	assert_true(resolve("2026-01-02") == 10 * 3600);
+	assert_true(resolve("2026-01-01 12:00:01 UTC") == 1);
+	assert_true(resolve("20260101T120001Z") == 1);
+	assert_true(resolve("20260101T1401") == 60);
+	assert_true(resolve("now") == 0);
+	assert_true(resolve("today") == -14 * 3600);
+	assert_true(resolve("yesterday 14:00:01") == -24 * 3600 + 1);
 }
 
 TEST(a_time_of_day_falls_on_the_nearest_day)
@@ -43,8 +49,21 @@ TEST(a_time_of_day_falls_on_the_nearest_day)
 TEST(other_texts_are_refused)
 {
 	static const char *const bad[] = {
-		"",	  "-",		"soon",	       "24:00",	     "12:",
-		"12:00:", "2026-02-30", "2026-01-01T", "9999-01-01", "2026-01-01T12:00Zx",
+		"",
+		"-",
+		"soon",
+		"24:00",
+		"12:",
+		"12:00:",
+		"2026-02-30",
+		"2026-01-01T",
+		"9999-01-01",
+		"2026-01-01T12:00Zx",
+		"20260230T1200",
+		"2026011T1200",
+		"20260101T120",
+		"yesterdays",
+		"today 25:00",
 	};
 	struct moment moment;
 
