@@ -1,10 +1,11 @@
 """Questions to an agent's folder, on histories whose contents are known."""
 import json
+import os
 import time
 from unittest import mock
 
 from fleet import History
-from harness import Stacks, folded, stackfuse, summary
+from harness import STACKFUSE, Stacks, folded, needs_root, run, stackfuse, summary
 from recordings import SECOND
 
 HOUR = 3600
@@ -65,6 +66,16 @@ def test_damaged_file_is_named_and_the_rest_is_read():
     assert total["samples"] == 400 and total["damaged"]
     assert [gap["duration_ns"] for gap in total["gaps"]] == [150 * SECOND]
     assert any(middle.name in note for note in total["notes"])
+
+
+@needs_root
+def test_history_that_may_not_be_read_is_refused_as_that():
+    make_night()
+    os.chmod("history", 0)
+    for path in "history", "history@03:10..03:15":
+        assert "the folder history: Permission denied" in run(
+            "setpriv", "--bounding-set=-dac_override,-dac_read_search", STACKFUSE, "report", path,
+            status=1).stderr
 
 
 def test_impossible_spans_are_refused():

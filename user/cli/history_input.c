@@ -9,7 +9,11 @@ static const char *split(const char *path, char folder[PATH_MAX])
 	const char *at = strrchr(path, '@');
 	bool has_span = at && access(path, F_OK) < 0;
 
-	snprintf(folder, PATH_MAX, "%.*s", has_span ? (int)(at - path) : PATH_MAX, path);
+	snprintf(folder, PATH_MAX, "%.*s", has_span ? (int)(at - path) : PATH_MAX - 1, path);
+	/* A folder that we may not read must be refused as that, and not as a file that is absent.
+	 */
+	if (has_span && access(folder, R_OK) < 0 && errno == EACCES)
+		return at + 1;
 	if (strcmp(path, "-") == 0 || !query_is_history(folder))
 		return NULL;
 	return has_span ? at + 1 : "";

@@ -92,6 +92,10 @@ static void print_head(const struct report *report, FILE *out)
 	for (size_t i = 0; i < MIN(profile->sources.count, LISTED_SOURCES); i++) {
 		const struct profile_source *source = &profile->sources.items[i];
 
+		/* An agent that was started again with other options. */
+		if (profile->is_history && i && source->target == source[-1].target &&
+		    source->host == source[-1].host && source->kernel == source[-1].kernel)
+			continue;
 		if (profile->sources.count > 1 || !ends_with(source->command, source->target))
 			print_field("Target", source->target, out);
 		if (profile->sources.count == 1)
