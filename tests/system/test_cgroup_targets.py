@@ -1,6 +1,7 @@
 """What --cgroup, --container and --pod take in, and how cgroups and state on disk become names."""
 import contextlib
 import os
+import secrets
 
 import pytest
 
@@ -88,6 +89,21 @@ def test_each_kind_of_place_is_named_and_a_move_is_followed(host, spinner):
         [names.get(key, "") for key in keys] for _, names in places)
 
 
+@pytest.mark.parametrize("usual, actual", [
+    ("run", "run/k3s"), ("run", "run/k0s"), ("run", "var/snap/microk8s/common/run"),
+    ("var/lib/docker", "var/snap/docker/common/var-lib-docker"), ("var/lib/docker", "data/docker")])
+def test_state_is_found_in_the_other_places_that_it_is_kept(host, usual, actual):
+    id, path = host.announce("web", "containerd" if usual == "run" else "docker")
+    host.make(path)
+    write_json(host.root / "etc/docker/daemon.json", {"data-root": "/data/docker"})
+    (host.root / usual).rename("state")
+    os.renames("state", host.root / actual)
+    # With a namesake, the refusal lists it, and nothing need be recorded.
+    host.make(host.announce("web", "podman")[1])
+    assert id[:12] in stackfuse("record", "--container", "web", *host.options, "-d", "1ms",
+                                status=125).stderr
+
+
 def test_name_that_is_written_late_reaches_earlier_samples(host, spinner):
     id = "7" * 64
     process = spinner(host, f"system.slice/docker-{id}.scope")
@@ -151,20 +167,23 @@ def test_bad_state_costs_only_the_name_and_a_nested_cgroup_cannot_take_anothers(
 
 
 def test_agent_follows_a_container_that_is_made_anew(host, spinner):
+    """While it is away, its name must not be taken for the start of another's ID."""
     def spins_in_history(id, process):
         return order(process) or agent.stacks("--container", id).weight("leaf") >= 30
 
-    old_id, path = host.announce("web")
+    name = secrets.token_hex(6)
+    host.make(host.announce("other", id=name.ljust(64, "0"))[1])
+    old_id, path = host.announce(name)
     old = spinner(host, path)
-    with running_agent("--container", "web", "-F", 499, *host.options) as agent:
+    with running_agent("--container", name, "-F", 499, *host.options) as agent:
         wait_until(lambda: spins_in_history(old_id, old), 60)
         host.remove(path)
         wait_until(lambda: "The target has ended" in agent.log(), 60)
-        new_id, path = host.announce("web")
+        new_id, path = host.announce(name)
         new = spinner(host, path)
         wait_until(lambda: spins_in_history(new_id, new), 60)
         agent.stop()
-    assert {each["id"] for each in agent.summary("--container", "web")["containers"]} == {
+    assert {each["id"] for each in agent.summary("--container", name)["containers"]} == {
         old_id, new_id}
 
 

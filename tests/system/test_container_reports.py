@@ -56,6 +56,12 @@ def test_start_of_several_ids_is_refused_with_them():
     assert WEB in messages and OLD_WEB in messages
 
 
+def test_name_that_fits_only_an_id_is_told():
+    assert 'No container is called "d", so test/cart/app was taken' in stackfuse(
+        "report", "--container", "d").stdout
+    assert summary("--container", "c", "--container", TILL[:12])["notes"] == []
+
+
 def test_groups():
     roots = {stack[:2]: count for stack, count in folded("--by", "pod,container").items()}
     assert roots["shop/cart", "shop/cart/app"] == 4

@@ -49,7 +49,8 @@ static int add_selector(struct target *target, enum cgroup_selector_kind kind, c
 	if (!*value)
 		return error_set(error, -EINVAL, "--%s needs a value that is not empty.",
 				 selector_words[kind]);
-	return array_push(&target->cgroups.selectors, (struct cgroup_selector){ kind, value })
+	return array_push(&target->cgroups.selectors,
+			  (struct cgroup_selector){ kind, value, false })
 		       ? 0
 		       : error_no_memory(error);
 }

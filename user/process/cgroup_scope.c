@@ -196,14 +196,18 @@ static int refuse(const struct search *search, bool pods, matcher *matches, cons
 			 noun, text);
 }
 
-static int select_named(struct search *search, bool pods, const char *text, struct error *error)
+static int select_named(struct search *search, struct cgroup_selector *selector,
+			struct error *error)
 {
+	const char *text = selector->text;
+	bool pods = selector->kind == SELECT_POD;
 	matcher *matches = pods ? container_is_in_pod : container_is_named;
 	int result = survey(search);
 
 	if (result)
 		return result;
-	if (!pods && !list_matches(search, pods, matches, text, NULL))
+	selector->is_name |= pods || list_matches(search, pods, matches, text, NULL);
+	if (!selector->is_name)
 		matches = container_has_id_prefix;
 	if (list_matches(search, pods, matches, text, NULL) != 1)
 		return refuse(search, pods, matches, text, error);
@@ -240,12 +244,11 @@ static int resolve(struct cgroup_scope *scope, bool lenient, struct error *error
 
 	*error->message = '\0';
 	for (size_t i = 0; !result && i < scope->selectors.count; i++) {
-		const struct cgroup_selector *selector = &scope->selectors.items[i];
+		struct cgroup_selector *selector = &scope->selectors.items[i];
 
 		result = selector->kind == SELECT_CGROUP
 				 ? select_cgroup(&search, selector->text, error)
-				 : select_named(&search, selector->kind == SELECT_POD,
-						selector->text, error);
+				 : select_named(&search, selector, error);
 		missed |= result != 0;
 		if (lenient && (result == -ENOENT || result == -ENOTUNIQ))
 			result = 0;

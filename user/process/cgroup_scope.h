@@ -13,6 +13,7 @@ enum cgroup_selector_kind {
 struct cgroup_selector {
 	enum cgroup_selector_kind kind;
 	const char *text;
+	bool is_name; /* it has fitted a name, so it is never again taken for the start of an ID */
 };
 
 /* It stands for itself and all below it. */

@@ -141,7 +141,7 @@ static const struct {
 	enum state_file first, last;
 } readers[] = {
 	{ RUNTIME_DOCKER, read_docker, STATE_DOCKER, STATE_DOCKER_ROOTLESS },
-	{ RUNTIME_CONTAINERD, read_containerd, STATE_CONTAINERD, STATE_CONTAINERD_K3S },
+	{ RUNTIME_CONTAINERD, read_containerd, STATE_CONTAINERD, STATE_CONTAINERD_MICROK8S },
 	{ RUNTIME_CRIO, read_crio, STATE_CRIO, STATE_CRIO },
 	{ RUNTIME_PODMAN, read_podman, STATE_PODMAN, STATE_PODMAN_ROOTLESS },
 };

@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#define CONTAINERD_BUNDLE "/containerd/io.containerd.runtime.v2.task/*/*/config.json"
+
 enum {
 	MOST_BYTES = 8 << 20,
 	MOST_NESTING = 64, /* yajl frees a tree by recursion */
@@ -20,9 +22,10 @@ static const char *const patterns[STATE_FILES] = {
 	[STATE_DOCKER_MOVED] = "@/containers/*/config.v2.json",
 	[STATE_DOCKER_SNAP] = "/var/snap/docker/common/var-lib-docker/containers/*/config.v2.json",
 	[STATE_DOCKER_ROOTLESS] = "~/.local/share/docker/containers/*/config.v2.json",
-	[STATE_CONTAINERD] = "/run/containerd/io.containerd.runtime.v2.task/*/*/config.json",
-	[STATE_CONTAINERD_K3S] =
-		"/run/k3s/containerd/io.containerd.runtime.v2.task/*/*/config.json",
+	[STATE_CONTAINERD] = "/run" CONTAINERD_BUNDLE,
+	[STATE_CONTAINERD_K3S] = "/run/k3s" CONTAINERD_BUNDLE,
+	[STATE_CONTAINERD_K0S] = "/run/k0s" CONTAINERD_BUNDLE,
+	[STATE_CONTAINERD_MICROK8S] = "/var/snap/microk8s/common/run" CONTAINERD_BUNDLE,
 	[STATE_CRIO] = "/run/containers/storage/overlay-containers/*/userdata/config.json",
 	[STATE_PODMAN] = "/var/lib/containers/storage/*-containers/*containers.json",
 	[STATE_PODMAN_TRANSIENT] = "/run/containers/storage/*-containers/*containers.json",

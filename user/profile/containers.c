@@ -3,14 +3,30 @@
 #include "base/clock.h"
 #include "profile/metric.h"
 
+enum {
+	SURE_ID_LENGTH = 6
+};
+
 bool containers_are_telling(const struct profile *profile)
 {
 	return profile->containers.count > 2 ||
 	       (profile->containers.count == 2 && !*profile->containers.items[1].unit);
 }
 
-int containers_select(const struct profile *profile, const char *text, bool *chosen,
-		      struct error *error)
+/* "db" may be the name of one that did not run then. */
+static bool tell_guess(struct profile *profile, const char *text, const struct container *taken)
+{
+	char note[sizeof(struct container_title) + 128];
+
+	if (strlen(text) >= SURE_ID_LENGTH)
+		return true;
+	snprintf(note, sizeof(note),
+		 "No container is called \"%s\", so %s was taken, whose ID starts with that.", text,
+		 container_title(taken).text);
+	return profile_add_note(profile, profile_text(profile, note, strlen(note)));
+}
+
+int containers_select(struct profile *profile, const char *text, bool *chosen, struct error *error)
 {
 	const struct container *all = profile->containers.items;
 	size_t first = 0, second = 0;
@@ -28,9 +44,10 @@ int containers_select(const struct profile *profile, const char *text, bool *cho
 				 "  %.64s  %.60s\n  %.64s  %.60s",
 				 text, all[first].id, container_title(&all[first]).text,
 				 all[second].id, container_title(&all[second]).text);
-	if (!named && first)
-		chosen[first] = true;
-	return 0;
+	if (named || !first)
+		return 0;
+	chosen[first] = true;
+	return tell_guess(profile, text, &all[first]) ? 0 : error_no_memory(error);
 }
 
 static struct container_usage *usage_of(const struct profile *profile, struct container_usage *all,

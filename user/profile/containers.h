@@ -17,8 +17,7 @@ bool containers_are_telling(const struct profile *profile);
  * Sets the flag, by ID, of each that `text` names. A name takes in all that bore it, as a container
  * may have been made anew. An ID's start counts only if no name fits, and must fit one alone.
  */
-int containers_select(const struct profile *profile, const char *text, bool *chosen,
-		      struct error *error);
+int containers_select(struct profile *profile, const char *text, bool *chosen, struct error *error);
 
 /* Those with events, the heaviest first, for the caller to free; or NULL. One may stand for none.
  */

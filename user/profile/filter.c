@@ -117,8 +117,8 @@ static bool is_in_pods(const struct filter *filter, const struct container *cont
 	return !filter->pods.count;
 }
 
-static int judge_containers(const struct filter *filter, const struct profile *profile,
-			    bool *threads, struct error *error)
+static int judge_containers(const struct filter *filter, struct profile *profile, bool *threads,
+			    struct error *error)
 {
 	AUTO_FREE bool *chosen = calloc(profile->containers.count, sizeof(*chosen));
 	int result = 0;

@@ -217,13 +217,15 @@ static void look_again(struct places *places)
 /* Records that were stamped before the programs forgot a place have a sweep's time to come. */
 static void sweep(struct places *places)
 {
-	uint64_t idle_ns = places->by_key.count > CROWDED ? SWEEP_EVERY_NS : IDLE_NS;
+	bool crowded = places->by_key.count > CROWDED;
+	uint64_t idle_ns = crowded ? SWEEP_EVERY_NS : IDLE_NS;
 	ARRAY(struct place *) gone = { 0 };
 
 	hash_map_for_each(&places->by_key, slot) {
 		struct place *place = slot->pointer;
 
-		if (places->outbox->time_ns < place->seen_ns + idle_ns)
+		if (places->outbox->time_ns < place->seen_ns + idle_ns ||
+		    (place->due_ns && !crowded))
 			continue;
 		if (place->retired && !array_push(&gone, place))
 			break;
