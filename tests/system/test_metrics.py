@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 import agents
+from containers import container_host
 from fleet import History, Server, agent, pushing
 from harness import ROOT, STACKFUSE, WORKLOADS, folded, needs_root, run, started, wait_until
 from packages import apt_download, apt_names
 
 pytestmark = needs_root
+ENDED = 503, "the target has ended\n"
 HOSTILE = 'a"} 1\nforged{x="\\'
 
 
@@ -151,8 +153,18 @@ def test_health_fails_once_the_target_has_ended():
         wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
         target.kill()
         target.wait()
-        wait_until(lambda: running.get("/healthz") == (
-            503, "every process given with -p has ended\n"), timeout=60)
+        wait_until(lambda: running.get("/healthz") == ENDED, timeout=60)
+
+
+def test_health_fails_while_the_targets_cgroup_is_gone():
+    with container_host() as host:
+        host.make("job")
+        with agent(target=("--cgroup", f"{host.cgroup}/job")) as running:
+            wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
+            host.remove("job")
+            wait_until(lambda: running.get("/healthz") == ENDED, timeout=60)
+            host.make("job")
+            wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
 
 
 def test_health_fails_while_recording_stands_still(stalled):

@@ -2,6 +2,7 @@
 
 #include "agent/shelf.h"
 #include "base/clock.h"
+#include "capture/cgroups.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -110,7 +111,8 @@ int agent_record(const struct agent_job *job, struct error *error)
 	result = recorder_new(&options, &recorder, error);
 	if (!result) {
 		while (recorder_step(recorder, job->stop_fd))
-			continue;
+			job->status->target_absent = capture_follows_cgroups(&options.capture) &&
+						     !options.capture.cgroups->cgroups.count;
 		result = recorder_finish(recorder, error);
 		if (options.capture.timed)
 			tell_cost(recorder, options.voice);

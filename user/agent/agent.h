@@ -10,6 +10,7 @@ struct agent_status {
 	_Atomic uint64_t stored_ns; /* CLOCK_MONOTONIC at the last commit that succeeded, or 0 */
 	_Atomic uint64_t alive_ns;  /* the same for the last that was tried, once a second */
 	_Atomic uint64_t sequence;  /* of the file being written; 0 while there is none */
+	_Atomic bool target_absent; /* no cgroup is the target's now */
 	_Atomic uint64_t history_bytes;
 	_Atomic uint64_t samples, write_failures;
 	_Atomic uint64_t losses[LOSS_CAUSES];

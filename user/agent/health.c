@@ -38,8 +38,9 @@ const char *health_check(struct health *health, const struct agent_status *statu
 		return "the history cannot be written";
 	if (is_recent(health->lost_ns, now_ns) && !is_recent(health->sampled_ns, now_ns))
 		return "every sample is being lost";
-	/* Their descendants may still run. */
-	if (!is_recent(health->sampled_ns, now_ns) && have_all_ended(health->targets))
-		return "every process given with -p has ended";
+	/* A process's descendants may still run, and a container may be restarting. */
+	if (!is_recent(health->sampled_ns, now_ns) &&
+	    (status->target_absent || have_all_ended(health->targets)))
+		return "the target has ended";
 	return NULL;
 }
