@@ -12,7 +12,8 @@ import pytest
 from agents import running_agent
 from containers import container_host
 from gpu_harness import PLAIN, needs_cuda, serving
-from harness import ROOT, WORKLOADS, folded, needs_root, run, stackfuse, started, wait_until
+from harness import (ROOT, STACKFUSE, WORKLOADS, folded, needs_root, run, stackfuse, started,
+                     wait_until)
 from programs import await_ready, query
 from recordings import EPOCH, SECOND, Recording
 
@@ -96,6 +97,10 @@ def test_kill_keeps_all_that_was_committed_and_leaves_a_gap():
             wait_until(commits_came_a_second_apart, timeout=60)
             agent.kill()
         killed_ns = time.time_ns()
+        shutil.copytree("history", "backup", ignore=shutil.ignore_patterns("*-shm"))
+        assert run("unshare", "-m", "sh", "-ec", 'mount -n --bind -o ro backup backup; "$@"', "sh",
+                   STACKFUSE, "report", "backup", "--format", "folded"
+                   ).stdout == agent.report("--format", "folded")
         assert before.weight("main", "leaf") and not before - agent.stacks()
         with running_agent("-p", pid, "-F", 499) as agent:
             agent.stop()
@@ -204,6 +209,7 @@ def test_container_that_has_gone_is_found_by_name_in_each_of_its_files():
             await_ready(db)
             print(file=db.stdin, flush=True)
             await_ready(db)
+            agent.wait_stored()
         agent.stop()
     web, db = (agent.stacks("--from", "-10m", "--container", name).weight("main", "leaf")
                for name in ("web", "db"))

@@ -12,13 +12,13 @@ enum {
 	HEADER_READ_VERSION = 19,
 };
 
-static int open_file(const char *real_path, bool immutable, sqlite3 **database)
+static int open_file(const char *real_path, const char *parameters, sqlite3 **database)
 {
 	char uri[3 * PATH_MAX + 32], *end = stpcpy(uri, "file:");
 
 	for (const unsigned char *c = (const unsigned char *)real_path; *c; c++)
 		end += sprintf(end, isalnum(*c) || *c == '/' ? "%c" : "%%%02x", *c);
-	stpcpy(end, immutable ? "?immutable=1" : "");
+	stpcpy(end, parameters);
 	return sqlite3_open_v2(uri, database,
 			       SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
 }
@@ -36,24 +36,40 @@ static int begin(sqlite3 *database)
 			    NULL, NULL, NULL);
 }
 
-static int begin_file(const char *real_path, sqlite3 **database)
+static bool has_sibling(const char *real_path, const char *ending)
 {
-	char log[PATH_MAX + 8];
+	char path[PATH_MAX + 8];
 	struct stat status;
 
-	/*
-	 * Only a live or killed recording has a log. The recorder copies the log into the main file
-	 * each second, so that file serves alone where the log cannot be used, as in a read-only
-	 * folder. Opened as immutable, it also gets no log made beside it.
-	 */
-	snprintf(log, sizeof(log), "%s-wal", real_path);
-	if (lstat(log, &status) == 0 && S_ISREG(status.st_mode)) {
-		if (open_file(real_path, false, database) == SQLITE_OK &&
+	snprintf(path, sizeof(path), "%s%s", real_path, ending);
+	return lstat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/* A log with no index has no writer. If no index can be made beside it, one is kept in memory. */
+static int begin_without_index(const char *real_path, sqlite3 **database)
+{
+	return open_file(real_path, "?vfs=unix-none", database)
+		       ?: sqlite3_db_config(*database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL)
+		       ?: sqlite3_exec(*database, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL)
+		       ?: begin(*database);
+}
+
+static int begin_file(const char *real_path, sqlite3 **database)
+{
+	/* Only a live or killed recording has a log. An agent's may hold minutes. */
+	if (has_sibling(real_path, "-wal")) {
+		if (open_file(real_path, "", database) == SQLITE_OK &&
 		    begin(*database) == SQLITE_OK)
 			return SQLITE_OK;
 		sqlite3_close(*database);
 	}
-	return open_file(real_path, true, database) ?: begin(*database);
+	if (has_sibling(real_path, "-wal") && !has_sibling(real_path, "-shm")) {
+		if (begin_without_index(real_path, database) == SQLITE_OK)
+			return SQLITE_OK;
+		sqlite3_close(*database);
+	}
+	/* Opened as immutable, it gets no log made beside it. */
+	return open_file(real_path, "?immutable=1", database) ?: begin(*database);
 }
 
 static int read_number(sqlite3 *database, const char *sql)
