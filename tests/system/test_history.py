@@ -59,6 +59,14 @@ def test_gaps_are_shown_within_and_around_the_history():
     assert "Nothing was recorded for 10.0 s" in stackfuse("report", "history", *inside).stdout
 
 
+def test_moment_between_two_files_is_no_gap():
+    """The next file is not set up yet. Only a machine that stalls for 5 s sees a gap here."""
+    with History(1, 100, 100) as part:
+        part.sample("main", at=1)
+    gaps = summary("history", "--from", iso(part.start_ns))["gaps"]
+    assert all(gap["duration_ns"] >= 5 * SECOND for gap in gaps)
+
+
 def test_damaged_file_is_named_and_the_rest_is_read():
     middle = make_night()[1].path
     middle.write_bytes(b"\xff" * 20000)

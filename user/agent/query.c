@@ -13,7 +13,7 @@
 #define DAY_NS (NS_PER_SECOND * 24 * 3600)
 /* Device work is stored once it is done, and so may be in the file after the one it began in. */
 #define LATE_NS (10 * NS_PER_SECOND)
-/* A file that is this fresh is taken to be still growing. */
+/* A history that is this fresh is taken to be growing, even if the agent is between two files. */
 #define LIVE_NS (5 * NS_PER_SECOND)
 
 struct folder {
@@ -124,7 +124,7 @@ struct reading {
 	struct query_span span;
 	size_t first_source;
 	bool damaged;
-	uint64_t live_end_ns; /* of the newest file, if that is unfinished */
+	uint64_t live_end_ns; /* of the newest file that was read */
 };
 
 static int read_file(struct reading *reading, struct folder *folder, size_t index,
@@ -150,8 +150,7 @@ static int read_file(struct reading *reading, struct folder *folder, size_t inde
 		return result == -ENOENT ? 0 : result;
 	if (source.start_ns >= reading->span.to_ns)
 		profile_drop_notes(profile, notes);
-	reading->live_end_ns =
-		source.complete ? 0 : profile->sources.items[profile->sources.count - 1].end_ns;
+	reading->live_end_ns = profile->sources.items[profile->sources.count - 1].end_ns;
 	if (profile->sources.count > reading->first_source + 1 &&
 	    !stitch_sources(profile, processes))
 		return error_no_memory(error);
