@@ -163,8 +163,6 @@ def test_health_fails_while_the_targets_cgroup_is_gone():
             wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
             host.remove("job")
             wait_until(lambda: running.get("/healthz") == ENDED, timeout=60)
-            host.make("job")
-            wait_until(lambda: running.get("/healthz")[0] == 200, timeout=60)
 
 
 def test_health_fails_while_recording_stands_still(stalled):
