@@ -9,7 +9,7 @@ import pytest
 from gpu_harness import (SHIM, STANDIN, STEPS, assert_all_work_is_recorded, build_setting, by_name,
                          counts, cupti_release, environment, losses, needs_cuda, record, rows,
                          serving, totals)
-from harness import folded, needs_root, recording, stackfuse
+from harness import folded, needs_root, recording, stackfuse, wait_until
 
 pytestmark = [needs_root, needs_cuda]
 
@@ -47,10 +47,14 @@ def test_client_that_took_over_keeps_its_records_when_we_leave():
         assert after["enabled_kinds"] and not after["forced_flushes"]
 
 
+def wait_for_refusal():
+    wait_until(lambda: "holds CUPTI" in stackfuse("report", status=None).stdout)
+
+
 def test_slot_that_has_come_free_is_taken_next_time():
     with serving(modes="refuse") as server:
         with recording("-p", server.pid, "-o", "stackfuse.db") as recorder:
-            server("sleep=300")
+            wait_for_refusal()
         assert "holds CUPTI" in recorder.messages
         server("set:refuse=0 sleep=300")
         with server.recorded() as recorder:
@@ -61,7 +65,7 @@ def test_slot_that_has_come_free_is_taken_next_time():
 def test_flush_at_exit_comes_before_the_handlers_of_a_cupti_that_started_late():
     with serving(modes="refuse") as server:
         with recording("-p", server.pid, "-o", "stackfuse.db"):
-            server("sleep=300")
+            wait_for_refusal()
         server("set:refuse=0 last_words sleep=300")
         with server.recorded():
             server("kernels sync sleep=200")
