@@ -126,7 +126,8 @@ def test_a_container_a_pod_and_a_cgroup_are_targets_and_neighbours_stay_out():
                    "pod.db": ("--pod", "shop/front", *host.options), "cgroup.db": host.target}
         with contextlib.ExitStack() as recorders:
             for path, target in targets.items():
-                recorders.enter_context(recording("--wait", "--no-dwarf", *target, "-o", path))
+                recorders.enter_context(
+                    recording("--wait", "--no-dwarf", "-F", 999, *target, "-o", path))
             order(web), order(outside)
     for path in targets:
         assert query("SELECT DISTINCT pid, container_name, pod FROM thread_waits", path=path) == [
