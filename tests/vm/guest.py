@@ -52,6 +52,20 @@ def add_program(root, path):
         shutil.copy(library, copy)
 
 
+def emulate(kernel):
+    """Returns the console's text. While Linux patches its own code on one CPU, QEMU may run a stale
+    translation on the other, with a breakpoint that is long gone. Only that is tried again."""
+    for _ in range(3):
+        console = run("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 1024, "-display",
+                      "none", "-no-reboot", "-nic", "none", "-serial", "stdio", "-serial",
+                      "file:out.tar.gz", "-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd",
+                      "initrd", "-append", "console=ttyS0 quiet oops=panic panic=-1 no_timer_check",
+                      input="", timeout=900).stdout
+        if "int3: 0000 [#1]" not in console:
+            break
+    return console
+
+
 def boot(series, script, programs, modules=(), files=()):
     """Runs `script` in /out, and returns that folder. Each module is at /NAME.ko, and each of
     `files` where it is here."""
@@ -70,11 +84,7 @@ def boot(series, script, programs, modules=(), files=()):
     (root / "init").write_text(INIT)
     (root / "init").chmod(0o755)
     run("sh", "-c", "find . | cpio -o -H newc > ../initrd", cwd=root)
-    console = run("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 1024, "-display", "none",
-                  "-no-reboot", "-nic", "none", "-serial", "stdio", "-serial", "file:out.tar.gz",
-                  "-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", "initrd",
-                  "-append", "console=ttyS0 quiet panic=-1 no_timer_check", input="",
-                  timeout=900).stdout
+    console = emulate(kernel)
     assert Path("out.tar.gz").stat().st_size, console
     with tarfile.open("out.tar.gz") as archive:
         archive.extractall("out")
