@@ -13,15 +13,17 @@ MS = 10**6
 WHOLE_LIVES = "wanderer", "producer", "consumer", "ping", "pong", "hog1", "hog2"
 
 # Two recorders watch one run: one finds the kprobe by itself, and one is told to use fexit.
+# Loading is slow in a guest, so the first also records the command `sequel`, which runs afterwards.
 GUEST_SCRIPT = """
 mkdir /tmp/quota; mount -t cgroup2 none /tmp/quota
 echo +cpu > /tmp/quota/cgroup.subtree_control
 limited=/tmp/quota/limited; mkdir $limited; echo 2000 25000 > $limited/cpu.max
-mkfifo /tmp/orders; touch mix.txt kprobe.txt fexit.txt
+mkfifo /tmp/orders /tmp/cue; touch mix.txt kprobe.txt fexit.txt
+(read cue < /tmp/cue; sequel) & sequel=$!
 LIMITED=$limited waits mix 300 < /tmp/orders > mix.txt & mix=$!
 exec 3> /tmp/orders
 until [ $(cat /proc/$mix/task/*/stat | grep -cE '[(](late|never)[)] S') = 2 ]; do sleep 0.1; done
-stackfuse record --wait -F 199 -p $mix -o kprobe.db 2> kprobe.txt & kprobe=$!
+stackfuse record --wait -F 199 -p $mix,$sequel -o kprobe.db 2> kprobe.txt & kprobe=$!
 STACKFUSE_WAIT_HOOK=fexit stackfuse record --wait -F 199 -p $mix -o fexit.db 2> fexit.txt & fexit=$!
 until grep -q 'stackfuse: recording' kprobe.txt && grep -q 'stackfuse: recording' fexit.txt; do
     kill -0 $kprobe $fexit; sleep 0.3
@@ -30,7 +32,8 @@ grep -sh link_type /proc/$kprobe/fdinfo/* > kprobe.links || :
 grep -sh link_type /proc/$fexit/fdinfo/* > fexit.links || :
 echo >&3
 until [ $(grep -c ready mix.txt) = 2 ]; do kill -0 $mix; sleep 0.3; done
-kill $kprobe $fexit; wait $kprobe; wait $fexit
+kill $fexit; wait $fexit
+echo > /tmp/cue; wait $sequel; kill $kprobe; wait $kprobe
 echo >&3; wait $mix; exec 3>&-; rmdir $limited; umount /tmp/quota
 """
 

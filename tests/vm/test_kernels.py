@@ -26,7 +26,7 @@ mount $cgroups none /sys/fs/cgroup; mkdir /sys/fs/cgroup/docker
 stackfuse record -F 199 --cgroup /docker -o cgroup.db -- sh -ec 'chain 100
     cd /sys/fs/cgroup/docker; mkdir {CONTAINER}; echo $$ > {CONTAINER}/cgroup.procs
     for turn in 1 2 3 4; do stacks signal 1; done'
-PYTHONHOME=/usr stackfuse record --wait -F 99 -o python.db -- python3 -S {SHAPES} 500 fork
+sequel() {{ PYTHONHOME=/usr python3 -S {SHAPES} 250 fork; }}
 {GUEST_SCRIPT}
 hangs medley > /dev/null &
 in_call() {{ cat /proc/$!/task/*/syscall | grep -c "^$1 "; }}
@@ -78,11 +78,11 @@ def test_late_cgroup_is_whole_and_named_with_one_version_of_cgroups_alone(out):
 
 
 def test_python_has_frames(out):
-    assert_whole(folded(out / "python.db"), "_start", *frames("<module> fork worker"), least=10)
+    assert_whole(folded(out / "kprobe.db"), "_start", *frames("<module> fork worker"), least=10)
 
 
 def test_python_has_frames_while_it_waits(out):
-    assert folded(out / "python.db", "--metric", "wait").through(
+    assert folded(out / "kprobe.db", "--metric", "wait").through(
         "_start", *frames("<module> fork"), "do_wait_[k]", "[blocked]")
 
 
