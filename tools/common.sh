@@ -36,10 +36,11 @@ quietly() {
 
 # Builds these targets under ASan and UBSan, with libFuzzer's counters, so that the unit tests and
 # the fuzzers share their objects. Warnings are left to the ordinary build.
+# The depth of the stack varies with its random start, so it must not steer a fuzzer.
 build_instrumented() {
 	quietly cmake -S "$root" -B "$instrumented" -G Ninja -DSTACKFUSE_TESTS=ON \
 		-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
-		"-DCMAKE_C_FLAGS=-O1 -gline-tables-only -w" \
+		"-DCMAKE_C_FLAGS=-O1 -gline-tables-only -w -fno-sanitize-coverage=stack-depth" \
 		-DSTACKFUSE_SANITIZE=address,undefined,fuzzer-no-link &&
 		quietly cmake --build "$instrumented" --target "$@"
 }

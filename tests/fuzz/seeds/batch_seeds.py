@@ -52,7 +52,7 @@ def seeds():
                operation(0, at=9 * SECOND + SECOND // 7), at=SECOND // 5, slip=9 * SECOND,
                delay=10)],
         [batch(1, launch(1, 2)), event(EXPIRY, 50, correlation=2)],
-        [batch(1, *[record(STATUS, status, b"x\0") for status in range(5)], launch(1, 0),
+        [batch(1, *[record(STATUS, status, b"x\0") for status in range(7)], launch(1, 0),
                record(200, 0, b""), backend=2)],
     ]:
         yield "batch", b"".join(events)

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 FILE, OTHER_FILE, LOST_FILE, ANONYMOUS, STACK, SECOND_STACK = (n << 13 for n in range(1, 7))
-CUT, NO_GOROUTINE, SWITCHED = 4, 16, 32
+SHRUNK, CUT, NO_GOROUTINE, SWITCHED = 2, 4, 16, 32
 BASE = 0x10000
 
 
@@ -24,10 +24,10 @@ def link(source, *options):
         return path.read_bytes(), labels
 
 
-def state(pc, stack, fp=0, flags=0, repeats=0, second=(), minor=12):
+def state(pc, stack, fp=0, flags=0, repeats=0, second=(), minor=12, cs=0x33):
     """A `struct state` of unwind.c."""
     registers = [0] * 21
-    registers[4], registers[16], registers[19] = fp, pc, STACK
+    registers[4], registers[16], registers[17], registers[19] = fp, pc, cs, STACK
     words = [*registers, *stack, *[0] * (64 - len(stack)), *second, *[0] * (64 - len(second))]
     return struct.pack(f"<HH4B6H{len(words)}H", flags, STACK + 8 * len(stack), 0, 0, 0, repeats,
                        minor - 9, 3, STACK + 20, 0, STACK + 70, 0, *words)
@@ -45,6 +45,8 @@ def states(labels):
     yield state(at["leaf"], [0, at["bare"], SECOND_STACK + 80, at["framed"], 0, LOST_FILE + 9],
                 fp=STACK + 16, flags=SWITCHED | NO_GOROUTINE,
                 second=[0] * 8 + [at["bare"], 0, 0, at["start"]])
+    yield state(at["leaf"], [0], flags=SHRUNK)
+    yield state(at["framed"], [0] * 64, fp=STACK + 504, flags=CUT)
 
 
 def seeds():
@@ -54,5 +56,6 @@ def seeds():
         for contents in states(labels):
             yield "unwind", contents + program
     yield "unwind", state(ANONYMOUS, [STACK + 16, ANONYMOUS + 9] * 32, STACK, CUT, 255) + program
+    yield "unwind", state(ANONYMOUS, [0], cs=0x23) + program
     for options in [["-DGO_1_18"], [], ["-Wl,-pie"]]:
         yield "go_table", link("go_program.S", *options)[0]

@@ -43,6 +43,9 @@ computed:
 	CFI(.cfi_escape 0x1f, 0x19, 0x33, 0x2e, 0x22, 0x2f, 0, 0, 0x23, 0)
 	/* rbx by an expression, r12 by the value of one, and r13 in another register. */
 	CFI(.cfi_escape 0x10, 3, 2, 0x40, 0x1c, 0x16, 12, 4, 0x77, 0, 0x94, 4)
+	/* r15 by the remaining operations. */
+	CFI(.cfi_escape 0x16, 15, 22, 0x15, 0, 0x20, 0x12, 0x1a, 0x31, 0x21, 0x33, 0x27, 0x31, 0x25)
+	CFI(.cfi_escape 0x31, 0x26, 0x30, 0x29, 0x30, 0x2d, 0x30, 0x2c, 0x12, 0x2a, 0x2b)
 	CFI(.cfi_register %r13, %r14; .cfi_remember_state)
 	call *8(%rbx, %rax, 8)
 in_computed:
@@ -60,7 +63,9 @@ bare:
 in_bare:
 	test %eax, %eax
 	jnz 1b
-	mov 8(%rsp), %rbx
+	jmp 2f
+	int3
+2:	mov 8(%rsp), %rbx
 	add $16, %rsp
 	pop %r12
 	ret
