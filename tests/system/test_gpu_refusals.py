@@ -56,7 +56,7 @@ def test_slot_that_has_come_free_is_taken_next_time():
         with recording("-p", server.pid, "-o", "stackfuse.db") as recorder:
             wait_for_refusal()
         assert "holds CUPTI" in recorder.messages
-        server("set:refuse=0 sleep=300")
+        server("set:refuse=0 sleep=900")
         with server.recorded() as recorder:
             server("kernels sync")
         assert "CUPTI" not in recorder.messages and totals() == (1, 1000)
@@ -66,7 +66,7 @@ def test_flush_at_exit_comes_before_the_handlers_of_a_cupti_that_started_late():
     with serving(modes="refuse") as server:
         with recording("-p", server.pid, "-o", "stackfuse.db"):
             wait_for_refusal()
-        server("set:refuse=0 last_words sleep=300")
+        server("set:refuse=0 last_words sleep=900")
         with server.recorded():
             server("kernels sync sleep=200")
             server.process.stdin.close()
