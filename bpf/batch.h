@@ -25,6 +25,7 @@ enum batch_backend {
 
 enum batch_flag {
 	BATCH_EXITING = 1 << 0, /* the shim has made its flush at exit */
+	BATCH_LATE = 1 << 1,	/* the program was free to launch before the shim began to trace */
 };
 
 /* Counts since the shim was loaded. A reader takes differences, so it may arrive at any time. */

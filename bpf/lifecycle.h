@@ -169,6 +169,19 @@ int on_exit(void)
 	return 0;
 }
 
+bool shims_are_awaited;
+
+static __always_inline bool is_shim_name(const char *name)
+{
+	static const char shim[WIRE_NAME_SIZE] = SHIM_THREAD_NAME;
+
+#pragma unroll
+	for (unsigned i = 0; i < sizeof(SHIM_THREAD_NAME); i++)
+		if (name[i] != shim[i])
+			return false;
+	return true;
+}
+
 SEC("tp_btf/task_rename")
 int on_rename(__u64 *arguments)
 {
@@ -188,11 +201,14 @@ int on_rename(__u64 *arguments)
 	bpf_probe_read_kernel_str(renamed->name, WIRE_NAME_SIZE, (void *)arguments[1]);
 	if (renamed->tid == pid)
 		__builtin_memcpy(renamed->process_name, renamed->name, WIRE_NAME_SIZE);
-	/* A shim has started, and its work is lost until the collector attaches. */
-	if (collector_is_frugal && *(__u64 *)renamed->name == *(const __u64 *)SHIM_THREAD_NAME)
-		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
-	else
+	if (!shims_are_awaited || !is_shim_name(renamed->name)) {
 		submit_task_event(record);
+		return 0;
+	}
+	/* A shim has started. Its work would be lost until the collector attaches, so it waits. */
+	if ((__u32)task->pid == (__u32)bpf_get_current_pid_tgid())
+		bpf_send_signal_thread(SHIM_ANSWER_SIGNAL);
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 	return 0;
 }
 

@@ -31,11 +31,17 @@
 /* "all", or launch stacks a second. A request through the probes takes precedence. */
 #define SHIM_ENV_STACKS "STACKFUSE_GPU_STACKS"
 
-/* For how many milliseconds a shim that has just been loaded waits for the collector. */
+/* For how many milliseconds a shim that starts waits for a collector, answered or not. */
 #define SHIM_ENV_WAIT "STACKFUSE_WAIT_MS"
 
 /* A shim names its thread as it starts, which may be long after a parent process mapped it. */
 #define SHIM_THREAD_NAME "stackfuse-shim"
+
+/*
+ * A collector that is going to attach answers that naming with SIGURG, for that thread alone. The
+ * thread blocks it, and only looks whether it is pending. Any other thread ignores it by default.
+ */
+#define SHIM_ANSWER_SIGNAL 23
 
 #define SHIM_CUDA_FILE "libstackfuse-cuda.so"
 #define SHIM_OPENCL_FILE "libstackfuse-opencl.so"

@@ -309,6 +309,11 @@ void capture_run_timers(struct capture *capture, bool run)
 		cpu_run_timer(&capture->merge.cpus[i], run);
 }
 
+void capture_await_shims(struct capture *capture, bool await)
+{
+	capture->programs->bss->shims_are_awaited = await;
+}
+
 int capture_fd(const struct capture *capture)
 {
 	return capture->epoll;

@@ -35,6 +35,10 @@ void capture_exclude_helpers(struct capture *capture, uint32_t first, uint32_t s
 
 void capture_run_timers(struct capture *capture, bool run);
 
+/* While this is on, a shim that starts in scope is told to wait for its probes: see bpf/probes.h.
+ */
+void capture_await_shims(struct capture *capture, bool await);
+
 /* Readable when something should be drained soon. Drain every few tens of ms in any case. */
 int capture_fd(const struct capture *capture);
 

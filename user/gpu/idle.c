@@ -3,11 +3,14 @@
 #include "base/clock.h"
 #include "base/radix_sort.h"
 #include "gpu/idle_blame.h"
+#include "profile/loss.h"
 #include "profile/metric.h"
 
 #define BRIEF_CALL_NS NS_PER_MS
 #define ENDINGS (1 << 16)
 #define FETCH_AHEAD 8
+/* A process that stays unseen for longer is one that is not recorded. It must not hide all gaps. */
+#define LATE_START_MOST_NS (60 * NS_PER_SECOND)
 
 struct call {
 	uint64_t end_ns;
@@ -27,6 +30,8 @@ struct sweep {
 	struct idle_blame blame;
 	struct call *calls;	/* by launch */
 	struct ending *endings; /* by a hash, and each evicts the last */
+	/* By start. Each end is the latest so far, so that the ends are in order too. */
+	ARRAY(struct profile_loss_span) late_starts;
 };
 
 int idle_list_metric(struct profile *profile, const char *asked, struct error *error)
@@ -140,6 +145,43 @@ static bool was_watched(const struct profile *profile, const struct idle_span *l
 		return false;
 	return gap == profile->gaps.count || profile->gaps.items[gap].source != after ||
 	       profile->gaps.items[gap].start_ns >= next->start_ns;
+}
+
+static bool list_late_starts(struct sweep *sweep)
+{
+	const char *name = loss_describe(LOSS_GPU_LATE_START)->name;
+	struct profile_loss_span *spans;
+
+	for (size_t i = 0; i < sweep->profile->loss_spans.count; i++) {
+		struct profile_loss_span span = sweep->profile->loss_spans.items[i];
+
+		if (strcmp(span.name, name) == 0 &&
+		    span.end_ns - span.start_ns <= LATE_START_MOST_NS &&
+		    !array_push(&sweep->late_starts, span))
+			return false;
+	}
+	spans = sweep->late_starts.items;
+	if (spans && !radix_sort(spans, sweep->late_starts.count, start_ns))
+		return false;
+	for (size_t i = 1; spans && i < sweep->late_starts.count; i++)
+		spans[i].end_ns = MAX(spans[i].end_ns, spans[i - 1].end_ns);
+	return true;
+}
+
+/* Until a process is traced, nothing says which device it keeps busy, or for how long. */
+static bool meets_late_start(const struct sweep *sweep, uint64_t start_ns, uint64_t end_ns)
+{
+	size_t low = 0, high = sweep->late_starts.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (sweep->late_starts.items[middle].end_ns > start_ns)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low < sweep->late_starts.count && sweep->late_starts.items[low].start_ns < end_ns;
 }
 
 /* Of the operations that start together with `first`, the one that was launched first. */
@@ -258,7 +300,8 @@ static void find_gaps(struct sweep *sweep)
 		if (last && last->device != span->device)
 			last = NULL;
 		if (last && span->start_ns > last->end_ns) {
-			span->follows_hole = !was_watched(sweep->profile, last, span);
+			span->follows_hole = !was_watched(sweep->profile, last, span) ||
+					     meets_late_start(sweep, last->end_ns, span->start_ns);
 			if (!span->follows_hole)
 				split(sweep, last->end_ns, find_ender(sweep, i));
 		}
@@ -284,12 +327,13 @@ int idle_analyze(struct profile *profile, struct idle *idle, struct error *error
 	sweep.calls = calls = calloc(profile->launches.count, sizeof(*calls));
 	sweep.endings = endings = calloc(ENDINGS, sizeof(*endings));
 	done = idle_blame_init(&sweep.blame, profile, idle) && calls && endings &&
-	       time_calls(profile, calls) && list_spans(profile, idle);
+	       time_calls(profile, calls) && list_spans(profile, idle) && list_late_starts(&sweep);
 	if (done) {
 		find_gaps(&sweep);
 		idle_blame_finish(&sweep.blame);
 	}
 	idle_blame_clear(&sweep.blame);
+	free(sweep.late_starts.items);
 	if (!done || sweep.blame.out_of_memory)
 		return error_no_memory(error);
 	if (sweep.blame.overflowed)

@@ -38,6 +38,7 @@ struct gpu_session {
 	struct device_names names;
 	struct queue held;
 
+	struct gpu_contact contact;
 	uint64_t sequence;
 	struct batch_totals expected; /* of the next batch, if nothing is lost meanwhile */
 	bool working, flushed_at_exit, has_operations, silent_long;
@@ -329,6 +330,23 @@ static void read_record(struct gpu_session *session, struct reading *reading,
 	}
 }
 
+/* A shim that another collector turned on in time has still sent that one its first work. */
+static void note_contact(struct gpu_contact *contact, const struct batch_header *header,
+			 uint64_t time_ns)
+{
+	if (!contact->first_ns) {
+		contact->first_ns = time_ns;
+		contact->is_late = header->flags & BATCH_LATE || header->totals.operations;
+	} else if (!contact->traced_ns) {
+		contact->traced_ns = time_ns;
+	}
+}
+
+struct gpu_contact gpu_session_contact(const struct gpu_session *session)
+{
+	return session->contact;
+}
+
 void gpu_session_add_batch(struct gpu_session *session, uint64_t time_ns, const void *bytes,
 			   size_t size)
 {
@@ -347,6 +365,7 @@ void gpu_session_add_batch(struct gpu_session *session, uint64_t time_ns, const 
 	if (header->sequence <= session->sequence)
 		return;
 	reading.backend = header->backend;
+	note_contact(&session->contact, header, time_ns);
 	read_totals(session, &header->totals);
 	session->sequence = header->sequence;
 	session->working = true;

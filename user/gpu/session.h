@@ -19,8 +19,17 @@ struct gpu_source {
 	void *context;
 };
 
+/* How the session first heard from its shim. */
+struct gpu_contact {
+	uint64_t first_ns;  /* of the first batch, or 0 */
+	uint64_t traced_ns; /* of the second, by which the back end has started, or 0 */
+	bool is_late;	    /* the process may have done work before that */
+};
+
 struct gpu_session *gpu_session_new(struct profile_writer *writer, const struct gpu_source *source);
 void gpu_session_free(struct gpu_session *session);
+
+struct gpu_contact gpu_session_contact(const struct gpu_session *session);
 
 /* The launch probe fired. It may be delivered twice. */
 void gpu_session_add_stack(struct gpu_session *session, uint64_t time_ns, uint32_t correlation,

@@ -109,6 +109,11 @@ static const struct loss_description descriptions[LOSS_CAUSES] = {
 	[LOSS_GPU_BATCH_MALFORMED] = { LOST_GPU, "gpu_batch_malformed",
 				       "batches of device work were malformed, or in a later "
 				       "release's format" },
+	[LOSS_GPU_LATE_START] = { LOST_GPU, "gpu_late_start",
+				  "processes began to use a GPU before the collector had attached, "
+				  "and any work that they did until then is missing" },
+	[LOSS_GPU_LATE_START_NS] = { LOST_GPU, "gpu_late_start_ns",
+				     "nanoseconds passed before those processes were traced" },
 	[LOSS_GPU_LAST_BATCH] = { LOST_GPU, "gpu_last_batch",
 				  "processes ended by a signal, exec or _exit, without sending "
 				  "their last device work" },

@@ -66,7 +66,7 @@ struct profile_loss {
 	uint64_t count;
 };
 
-/* When some of a loss's count happened. Only an agent's files tell. */
+/* When some of a loss's count happened. Of most causes, only an agent's files tell. */
 struct profile_loss_span {
 	uint64_t start_ns, end_ns, count;
 	const char *name;

@@ -71,6 +71,10 @@ void profile_writer_loss(struct profile_writer *writer, enum loss_cause cause, u
 void profile_writer_named_loss(struct profile_writer *writer, const char *name, const char *kind,
 			       const char *text, uint64_t count);
 
+/* Adds to a cause's count, for a loss whose span is known. */
+void profile_writer_dated_loss(struct profile_writer *writer, enum loss_cause cause,
+			       uint64_t start_ns, uint64_t end_ns, uint64_t count);
+
 /* Says when some of a cause's count happened. */
 void profile_writer_loss_span(struct profile_writer *writer, const char *name, uint64_t start_ns,
 			      uint64_t end_ns, uint64_t count);

@@ -1,5 +1,6 @@
 /* Stores when losses happened, so that a report on part of a history can count only its own. */
 #include "base/clock.h"
+#include "profile/schema.h"
 #include "profile/writer_state.h"
 
 /* Some names are missing in every second, and are not worth a row for each. */
@@ -19,6 +20,17 @@ void profile_writer_loss_span(struct profile_writer *writer, const char *name, u
 {
 	store_span(writer, name,
 		   &(struct loss_span_row){ ++writer->loss_span_count, start_ns, count }, end_ns);
+}
+
+void profile_writer_dated_loss(struct profile_writer *writer, enum loss_cause cause,
+			       uint64_t start_ns, uint64_t end_ns, uint64_t count)
+{
+	const struct loss_description *loss = loss_describe(cause);
+
+	writer->loss_totals[cause] += count;
+	profile_writer_named_loss(writer, loss->name, schema_loss_kind(loss->kind), loss->text,
+				  count);
+	profile_writer_loss_span(writer, loss->name, start_ns, end_ns, count);
 }
 
 void writer_date_losses(struct profile_writer *writer, uint64_t time_ns)

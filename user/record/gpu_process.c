@@ -23,6 +23,9 @@ struct gpu_process {
 	struct gpu_session *cuda, *opencl;
 	char name[WIRE_NAME_SIZE];
 	struct hash_map threads; /* by inner ID */
+
+	unsigned shim_starts;
+	uint64_t shim_start_ns; /* the first that may yet prove to have gone unseen, or 0 */
 };
 
 static uint32_t find_thread(void *context, uint32_t inner_tid)
@@ -89,8 +92,45 @@ struct gpu_session *gpu_process_session(const struct gpu_process *process,
 	return backend == BATCH_OPENCL ? process->opencl : process->cuda;
 }
 
+void gpu_process_see_shim_start(struct gpu_process *process, uint64_t time_ns)
+{
+	process->shim_starts++;
+	process->shim_start_ns = process->shim_start_ns ?: time_ns;
+}
+
+/* A start does not say which back end it is of. `end_ns` is 0 while more batches may come. */
+static void count_late_start(struct gpu_process *process, uint64_t end_ns)
+{
+	const struct gpu_contact contacts[] = { gpu_session_contact(process->cuda),
+						gpu_session_contact(process->opencl) };
+	uint64_t start_ns = process->shim_start_ns, until_ns = 0;
+	unsigned settled = 0;
+
+	if (!start_ns)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(contacts); i++) {
+		bool is_late = contacts[i].is_late && contacts[i].first_ns >= start_ns;
+
+		settled += (is_late ? contacts[i].traced_ns : contacts[i].first_ns) != 0;
+		if (is_late)
+			until_ns = MAX(until_ns, contacts[i].traced_ns);
+	}
+	if (settled < MIN(process->shim_starts, ARRAY_SIZE(contacts))) {
+		if (!end_ns)
+			return;
+		until_ns = end_ns;
+	}
+	process->shim_start_ns = 0;
+	if (until_ns <= start_ns)
+		return;
+	profile_writer_dated_loss(process->writer, LOSS_GPU_LATE_START, start_ns, until_ns, 1);
+	profile_writer_dated_loss(process->writer, LOSS_GPU_LATE_START_NS, start_ns, until_ns,
+				  until_ns - start_ns);
+}
+
 void gpu_process_finish(struct gpu_process *process, uint64_t time_ns, bool exited)
 {
+	count_late_start(process, time_ns);
 	gpu_session_finish(process->cuda, time_ns, exited);
 	gpu_session_finish(process->opencl, time_ns, exited);
 }
@@ -139,6 +179,7 @@ void gpu_process_expire(struct gpu_process *process, uint64_t time_ns)
 {
 	ARRAY(uint64_t) gone = { 0 };
 
+	count_late_start(process, 0);
 	gpu_session_expire(process->cuda, time_ns);
 	gpu_session_expire(process->opencl, time_ns);
 	hash_map_for_each(&process->threads, slot) {

@@ -289,6 +289,15 @@ void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struc
 		find_inherited_shim(watch, process);
 }
 
+/* Only this is a shim's start: a thread that the shim's thread creates is born with its name. */
+void gpu_watch_see_rename(struct gpu_watch *watch, struct process *process,
+			  const struct wire_task *task)
+{
+	gpu_watch_see_thread(watch, MESSAGE_THREAD, process, task);
+	if (watch->started && strcmp(task->name, SHIM_THREAD_NAME) == 0)
+		announce_thread(watch, MESSAGE_SHIM_START, process, task);
+}
+
 static void leave(struct gpu_watch *watch, struct watched *watched)
 {
 	if (watched->attachment && (attachment_detach(watched->attachment) ||

@@ -31,6 +31,10 @@ bool gpu_watch_is_shim_thread(const struct gpu_watch *watch, const struct proces
 /* The process has ended, or is about to be freed. */
 void gpu_watch_drop(struct gpu_watch *watch, const struct process *process);
 
+/* The same for a thread that has been renamed, which may be a shim that starts. */
+void gpu_watch_see_rename(struct gpu_watch *watch, struct process *process,
+			  const struct wire_task *task);
+
 /* Does what had to wait for a whole pass of events. */
 void gpu_watch_settle(struct gpu_watch *watch);
 

@@ -40,6 +40,7 @@ enum message_kind {
 	MESSAGE_BATCH,	     /* struct batch_message */
 	MESSAGE_THREAD,	     /* struct task_message: a thread of a GPU process is new or renamed */
 	MESSAGE_THREAD_EXIT, /* struct task_message */
+	MESSAGE_SHIM_START,  /* struct task_message */
 	MESSAGE_FORGET,	     /* struct forget_message */
 	MESSAGE_RETIRE,	     /* struct retire_message */
 	MESSAGE_FREE,	     /* struct free_message */

@@ -177,6 +177,7 @@ static void start_sampling(struct recorder *recorder)
 	outbox_add(&recorder->outbox, MESSAGE_START, NULL, sizeof(struct message));
 	tell_of_file(recorder);
 	capture_run_timers(recorder->capture, true);
+	capture_await_shims(recorder->capture, recorder->gpu);
 	if (recorder->gpu)
 		gpu_watch_start(recorder->gpu);
 }
@@ -368,6 +369,7 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	int result;
 
 	capture_run_timers(recorder->capture, false);
+	capture_await_shims(recorder->capture, false);
 	recorder->end_ns = capture_now_ns(recorder->capture);
 	if (!recorder->started) {
 		recorder->outbox.time_ns = recorder->end_ns;

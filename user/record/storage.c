@@ -215,6 +215,8 @@ static void see_thread(struct storage *storage, const struct task_message *messa
 
 	if (gpu && message->header.kind == MESSAGE_THREAD_EXIT)
 		gpu_process_end_thread(gpu, message->task.inner_tid, message->header.time_ns);
+	if (gpu && message->header.kind == MESSAGE_SHIM_START)
+		gpu_process_see_shim_start(gpu, message->header.time_ns);
 }
 
 static void forget(struct storage *storage, const struct forget_message *message)
@@ -305,6 +307,7 @@ static void handle(struct storage *storage, const struct message *message)
 		break;
 	case MESSAGE_THREAD:
 	case MESSAGE_THREAD_EXIT:
+	case MESSAGE_SHIM_START:
 		see_thread(storage, body);
 		break;
 	case MESSAGE_FORGET:

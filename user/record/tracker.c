@@ -343,6 +343,14 @@ static void see_thread(struct tracker *tracker, enum message_kind kind,
 		gpu_watch_see_thread(tracker->gpu, kind, process, task);
 }
 
+static void handle_rename(struct tracker *tracker, const struct wire_task *task)
+{
+	struct process *process = tracker->gpu ? process_table_get(tracker->table, task) : NULL;
+
+	if (process)
+		gpu_watch_see_rename(tracker->gpu, process, task);
+}
+
 static void handle_record(struct tracker *tracker, const struct wire_header *header)
 {
 	const void *record = header;
@@ -383,7 +391,7 @@ static void handle_record(struct tracker *tracker, const struct wire_header *hea
 		handle_entry(tracker, &header->task);
 		break;
 	case WIRE_RENAME:
-		see_thread(tracker, MESSAGE_THREAD, &header->task);
+		handle_rename(tracker, &header->task);
 		break;
 	case WIRE_EXIT:
 		see_thread(tracker, MESSAGE_THREAD_EXIT, &header->task);

@@ -7,6 +7,7 @@
 #define FLUSH_WAIT_NS SECOND_NS
 #define EXIT_WAIT_NS (5 * SECOND_NS)
 #define WAIT_MOST_MS 60000
+#define ANSWERED_WAIT_NS SECOND_NS
 #define BUDGET_MOST 100000000
 
 struct state *state;
@@ -153,6 +154,8 @@ static void begin_recording(bool at_load)
 {
 	pthread_mutex_lock(&state->outbox.lock);
 	state->outbox.status = BATCH_WORKING;
+	if (!at_load)
+		state->outbox.header.flags |= BATCH_LATE;
 	pthread_mutex_unlock(&state->outbox.lock);
 	sampler_start(&state->sampler, wanted_budget());
 	fitted_ns = monotonic_ns();
@@ -216,10 +219,27 @@ static void tick_during_exit(bool asked)
 	send_all(BATCH_EXITING);
 }
 
+static bool answer_is_pending(void)
+{
+	sigset_t pending;
+
+	return sigpending(&pending) == 0 && sigismember(&pending, SHIM_ANSWER_SIGNAL) == 1;
+}
+
+/* The signal is never taken, and one that was pending before is the program's own. */
+static void call_for_collector(void)
+{
+	bool was_pending = answer_is_pending();
+
+	prctl(PR_SET_NAME, SHIM_THREAD_NAME);
+	state->answer = !was_pending && answer_is_pending() ? ANSWER_COLLECTOR_COMES : ANSWER_NONE;
+	wake(&state->answer);
+}
+
 static _Noreturn void *run(void *unused)
 {
 	(void)unused;
-	prctl(PR_SET_NAME, SHIM_THREAD_NAME);
+	call_for_collector();
 	wait_for_change(&state->started, 0, UINT64_MAX);
 	for (uint32_t done = 0, asked;; done = asked) {
 		wait_for_change(&state->flushes_asked, done,
@@ -251,10 +271,21 @@ static bool start_thread(void)
 	return started;
 }
 
+/* Unless it is told how long to wait, the program is held only for a collector that is coming. */
+static uint64_t choose_deadline(void)
+{
+	const char *text = getenv(SHIM_ENV_WAIT);
+	uint64_t now_ns = monotonic_ns();
+
+	if (text && *text)
+		return now_ns + parse_number(text, WAIT_MOST_MS) * MILLISECOND_NS;
+	wait_for_change(&state->answer, ANSWER_UNKNOWN, now_ns + ANSWERED_WAIT_NS);
+	return state->answer == ANSWER_COLLECTOR_COMES ? now_ns + ANSWERED_WAIT_NS : now_ns;
+}
+
 static void wait_for_collector(void)
 {
-	uint64_t deadline_ns =
-		monotonic_ns() + parse_number(getenv(SHIM_ENV_WAIT), WAIT_MOST_MS) * MILLISECOND_NS;
+	uint64_t deadline_ns = choose_deadline();
 
 	/*
 	 * A forked child inherits semaphores that were raised for its parent. The kernel lowers one
@@ -274,6 +305,7 @@ void shim_start(const struct shim_backend *chosen)
 	state->outbox.header.backend = backend->id;
 	/* Before the wait: in a forked child, only the thread's name brings a collector. */
 	if (!start_thread()) {
+		state->answer = ANSWER_NONE;
 		wait_for_collector();
 		shim_fail(BATCH_FAILED, "the shim could not start its thread");
 		send_all(0);

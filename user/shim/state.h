@@ -32,10 +32,17 @@ struct thread {
 	_Alignas(8) char log[THREAD_LOG_SIZE];
 };
 
+enum answer {
+	ANSWER_UNKNOWN,
+	ANSWER_NONE,
+	ANSWER_COLLECTOR_COMES,
+};
+
 struct state {
 	_Atomic uint32_t recording;
 	_Atomic pid_t pid;	  /* that started the shim's thread */
 	_Atomic uint32_t started; /* the thread may go to work */
+	_Atomic uint32_t answer;  /* enum answer, to the naming of that thread */
 	_Atomic uint32_t threads_used;
 	_Atomic uint64_t dropped_ranges;
 
