@@ -9,9 +9,9 @@ import pytest
 
 from agents import running_agent
 from gpu_harness import PLAIN, STEPS, Server, losses, needs_cuda, rows, totals, with_shim
-from harness import recording, run, stackfuse, started, wait_until
+from harness import needs_root, recording, run, stackfuse, started, wait_until
 
-pytestmark = needs_cuda
+pytestmark = [needs_root, needs_cuda]
 SHIM_WAIT_S = 1
 
 
@@ -66,10 +66,10 @@ def test_work_before_the_collector_came_is_a_loss_and_not_idle_time(lives_on):
                 job.wait_until_traced()
                 job.process.stdin.close()
                 assert job.process.wait(30) == 0
+            after_ns = time.monotonic_ns()
             other("kernels=1 sync")
             process.stdin.close()
             assert process.wait(30) == 0
-            after_ns = time.monotonic_ns()
     [(start_ns, end_ns)] = rows("SELECT start_ns, end_ns FROM loss_spans "
                                 "WHERE name = 'gpu_late_start'")
     assert before_ns < start_ns < end_ns < after_ns

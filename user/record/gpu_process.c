@@ -25,7 +25,9 @@ struct gpu_process {
 	struct hash_map threads; /* by inner ID */
 
 	unsigned shim_starts;
+	uint32_t shim_tid;	/* inner, of the latest */
 	uint64_t shim_start_ns; /* the first that may yet prove to have gone unseen, or 0 */
+	uint64_t shim_end_ns;
 };
 
 static uint32_t find_thread(void *context, uint32_t inner_tid)
@@ -92,9 +94,10 @@ struct gpu_session *gpu_process_session(const struct gpu_process *process,
 	return backend == BATCH_OPENCL ? process->opencl : process->cuda;
 }
 
-void gpu_process_see_shim_start(struct gpu_process *process, uint64_t time_ns)
+void gpu_process_see_shim_start(struct gpu_process *process, uint32_t inner_tid, uint64_t time_ns)
 {
 	process->shim_starts++;
+	process->shim_tid = inner_tid;
 	process->shim_start_ns = process->shim_start_ns ?: time_ns;
 }
 
@@ -130,7 +133,7 @@ static void count_late_start(struct gpu_process *process, uint64_t end_ns)
 
 void gpu_process_finish(struct gpu_process *process, uint64_t time_ns, bool exited)
 {
-	count_late_start(process, time_ns);
+	count_late_start(process, process->shim_end_ns ?: time_ns);
 	gpu_session_finish(process->cuda, time_ns, exited);
 	gpu_session_finish(process->opencl, time_ns, exited);
 }
@@ -165,6 +168,9 @@ void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uin
 
 	if (thread)
 		thread->ended_ns = time_ns;
+	/* That thread ends only with its process, which is forgotten some time later. */
+	if (inner_tid == process->shim_tid)
+		process->shim_end_ns = time_ns;
 }
 
 void gpu_process_carry(struct gpu_process *process, struct profile_writer *earlier)

@@ -22,7 +22,7 @@ void gpu_process_see_thread(struct gpu_process *process, const struct wire_task 
 void gpu_process_end_thread(struct gpu_process *process, uint32_t inner_tid, uint64_t time_ns);
 
 /* A shim has started during the recording. Time until it traces is counted as a loss. */
-void gpu_process_see_shim_start(struct gpu_process *process, uint64_t time_ns);
+void gpu_process_see_shim_start(struct gpu_process *process, uint32_t inner_tid, uint64_t time_ns);
 
 /* As gpu_session_finish. */
 void gpu_process_finish(struct gpu_process *process, uint64_t time_ns, bool exited);

@@ -271,7 +271,7 @@ static void find_inherited_shim(struct gpu_watch *watch, struct process *process
 void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struct process *process,
 			  const struct wire_task *task)
 {
-	bool attached = false;
+	bool attached = false, is_shim = strcmp(task->name, SHIM_THREAD_NAME) == 0;
 
 	for (enum batch_backend backend = BATCH_CUDA; backend <= BATCH_OPENCL; backend++) {
 		struct watched *watched = find(watch, process, backend);
@@ -283,9 +283,10 @@ void gpu_watch_see_thread(struct gpu_watch *watch, enum message_kind kind, struc
 		    task->tid == attachment_thread(watched->attachment))
 			watch->unsettled = watched->orphaned = true;
 	}
-	if (attached && watch->started)
+	/* The end of a shim's thread ends the time for which it went unseen. */
+	if (watch->started && (attached || (kind == MESSAGE_THREAD_EXIT && is_shim)))
 		announce_thread(watch, kind, process, task);
-	if (kind == MESSAGE_THREAD && strcmp(task->name, SHIM_THREAD_NAME) == 0)
+	if (kind == MESSAGE_THREAD && is_shim)
 		find_inherited_shim(watch, process);
 }
 

@@ -216,7 +216,7 @@ static void see_thread(struct storage *storage, const struct task_message *messa
 	if (gpu && message->header.kind == MESSAGE_THREAD_EXIT)
 		gpu_process_end_thread(gpu, message->task.inner_tid, message->header.time_ns);
 	if (gpu && message->header.kind == MESSAGE_SHIM_START)
-		gpu_process_see_shim_start(gpu, message->header.time_ns);
+		gpu_process_see_shim_start(gpu, message->task.inner_tid, message->header.time_ns);
 }
 
 static void forget(struct storage *storage, const struct forget_message *message)
