@@ -114,9 +114,12 @@ def test_recording_outlasts_the_main_thread():
 def test_two_collectors_each_get_everything_once():
     with serving() as server:
         with recording("-p", server.pid, "-o", "other.db"), server.recorded():
-            server("sleep=200 kernels=10 sync")
-        assert gpu_stacks().weight("step_kernels") == 10_000
-        assert gpu_stacks("other.db") == gpu_stacks()
+            # One collector is enough to turn the shim on, so wait until each has heard from it.
+            wait_until(lambda: server("rare=1 sync") and gpu_stacks() and gpu_stacks("other.db"))
+            server("kernels=10 sync reset")
+        ours = gpu_stacks().through("step_kernels")
+        assert ours.weight() == 10_000
+        assert gpu_stacks("other.db").through("step_kernels") == ours
 
 
 def test_stack_budget_reaches_a_running_process():
@@ -226,12 +229,12 @@ def test_stalled_collector_blocks_nothing_and_the_loss_is_exact():
             recorder.send_signal(signal.SIGSTOP)
             memory = server("rate=500000 pace=1000000 sync reset memory")["shim_bytes"]
             recorder.send_signal(signal.SIGCONT)
-            truth = server("sleep=1000 kernels sync")
+            truth = server("sleep=1000 kernels sync reset")
     lost = losses()
     assert memory < 16 << 20
     assert lost["gpu_batch_dropped"] > 0
-    assert totals() == (truth["delivered_operations"] + 1 - lost["gpu_missed"],
-                        truth["delivered_ns"] + 1000 - lost["gpu_missed_ns"])
+    assert totals() == (truth["delivered_operations"] - lost["gpu_missed"],
+                        truth["delivered_ns"] - lost["gpu_missed_ns"])
 
 
 def test_killed_collector_leaves_the_program_as_it_was():
