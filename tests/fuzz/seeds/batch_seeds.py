@@ -51,6 +51,8 @@ def seeds():
          batch(3, name, operation(0, at=SECOND // 20), operation(0, at=-SECOND),
                operation(0, at=9 * SECOND + SECOND // 7), at=SECOND // 5, slip=9 * SECOND,
                delay=10)],
+        # Each of these ends within a record.
+        [batch(1, name, last[:8]) for last in (name, device, ranges, launch(1, 0), operation(1))],
         [batch(1, launch(1, 2)), event(EXPIRY, 50, correlation=2)],
         [batch(1, *[record(STATUS, status, b"x\0") for status in range(7)], launch(1, 0),
                record(200, 0, b""), backend=2)],
