@@ -28,8 +28,7 @@ static void add_process(struct own_cost *cost, uint32_t pid, int depth)
 	const char *memory = status ? strstr(status, "\nRssAnon:") : NULL;
 	char *next = stat ? strrchr(stat, ')') : NULL, name[32];
 
-	/* The 14th to 17th fields: its own time in user space and the kernel, and its children's.
-	 */
+	/* Fields 14 to 17: its time in user space and the kernel, and its children's. */
 	for (int field = 3; next && field <= 17; field++)
 		if ((next = strchr(next + 1, ' ')) && field >= 14)
 			cost->cpu_ns +=
@@ -37,7 +36,8 @@ static void add_process(struct own_cost *cost, uint32_t pid, int depth)
 	if (memory)
 		cost->anonymous_bytes += strtoull(strchr(memory, ':') + 1, NULL, 10) << 10;
 	snprintf(name, sizeof(name), "task/%u/children", pid);
-	next = children = depth < DEPTH_LIMIT ? read_file(pid, name) : NULL;
+	children = depth < DEPTH_LIMIT ? read_file(pid, name) : NULL;
+	next = children;
 	for (uint32_t child; next && (child = strtoul(next, &next, 10));)
 		add_process(cost, child, depth + 1);
 }

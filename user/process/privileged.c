@@ -189,7 +189,7 @@ static int call_broker(const struct privileged_operation *operation, const void 
 		       struct privileged_io *io)
 {
 	struct request_head head = { .room = MIN(io->room, PRIVILEGED_MOST_REPLY) };
-	int channel = find_channel(), result;
+	int channel = find_channel(), result = -EIO;
 	ssize_t size;
 
 	if (channel < 0)

@@ -17,9 +17,8 @@ static inline enum batch_backend shim_file_backend(const char *path)
 static inline bool shim_file_is_opencl_runtime(const char *path)
 {
 	static const char *const runtimes[] = {
-		"libamdocl",	  "libigdrcl",	      "libintelocl.so",
-		"libMesaOpenCL.", "libnvidia-opencl", "libpocl.so",
-		"libpocl-",	  "libRusticlOpenCL",
+		"libamdocl",	    "libigdrcl",  "libintelocl.so", "libMesaOpenCL.",
+		"libnvidia-opencl", "libpocl.so", "libpocl-",	    "libRusticlOpenCL",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)

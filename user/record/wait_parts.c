@@ -32,7 +32,7 @@ uint32_t wait_parts(const struct wire_wait *wait, uint64_t from_ns, uint64_t to_
 		if (start_ns >= end_ns ||
 		    !(wait->flags & (i ? WIRE_QUEUED_DRAWN : WIRE_BLOCKED_DRAWN)))
 			continue;
-		if (drawn_ns < wait->stride_ns)
+		if (drawn_ns && drawn_ns < wait->stride_ns)
 			weight_ns = weight_ns * wait->stride_ns / drawn_ns;
 		parts[count++] = (struct profile_wait){ .start_ns = start_ns,
 							.duration_ns = end_ns - start_ns,
