@@ -11,10 +11,12 @@ enum {
 	NEIGHBOURS = 32,
 };
 
-/* One symbol section. Names stay in the mapped file; a range's value is its symbol's index. */
+/* One symbol section. It stays in the mapped file: only an index of its code, by address, is kept.
+ */
 struct table {
 	Elf_Data *entries, *names;
-	struct ranges ranges;
+	uint32_t *order;
+	size_t count;
 	bool has_locals;
 };
 
@@ -47,6 +49,7 @@ static void read_table(struct symbols *symbols, Elf *elf, GElf_Word type)
 {
 	struct table *table = &symbols->tables[symbols->table_count];
 	Elf_Scn *section = NULL;
+	struct ranges ranges = { 0 };
 	GElf_Shdr header;
 	GElf_Sym symbol;
 
@@ -62,12 +65,40 @@ static void read_table(struct symbols *symbols, Elf *elf, GElf_Word type)
 		return;
 	for (int i = 0; gelf_getsym(table->entries, i, &symbol); i++)
 		if (is_code(elf, &symbol) && symbol.st_name < table->names->d_size &&
-		    !ranges_add(&table->ranges, symbol.st_value, symbol.st_size, i))
+		    !ranges_add(&ranges, symbol.st_value, 0, i))
 			break;
-	if (ranges_sort(&table->ranges))
+	if (ranges.list.count && ranges_sort(&ranges) &&
+	    (table->order = calloc(ranges.list.count, sizeof(*table->order)))) {
+		for (size_t i = 0; i < ranges.list.count; i++)
+			table->order[i] = ranges.list.items[i].value;
+		table->count = ranges.list.count;
 		symbols->table_count++;
-	else
-		ranges_clear(&table->ranges);
+	}
+	ranges_clear(&ranges);
+}
+
+static GElf_Sym symbol_at(const struct table *table, size_t position)
+{
+	GElf_Sym symbol = { 0 };
+
+	gelf_getsym(table->entries, (int)table->order[position], &symbol);
+	return symbol;
+}
+
+/* How many symbols start at or before `address`. */
+static size_t count_before(const struct table *table, uint64_t address)
+{
+	size_t low = 0, high = table->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (symbol_at(table, middle).st_value <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 struct symbols *symbols_new(struct binary *binary)
@@ -92,7 +123,7 @@ void symbols_free(struct symbols *symbols)
 	if (!symbols)
 		return;
 	for (size_t i = 0; i < symbols->table_count; i++)
-		ranges_clear(&symbols->tables[i].ranges);
+		free(symbols->tables[i].order);
 	ranges_clear(&symbols->functions);
 	plt_clear(&symbols->plt);
 	elf_end(symbols->elf);
@@ -111,36 +142,35 @@ static const struct range *find_function(struct symbols *symbols, uint64_t addre
 }
 
 /* Copies the name without its version. */
-static char *copy_name(const struct table *table, const struct range *range, bool *is_local)
+static char *copy_name(const struct table *table, const GElf_Sym *symbol)
 {
-	GElf_Sym symbol;
 	char *name;
 
-	if (!gelf_getsym(table->entries, range->value, &symbol) ||
-	    symbol.st_name >= table->names->d_size)
+	if (symbol->st_name >= table->names->d_size)
 		return NULL;
-	*is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
-	name = strndup((const char *)table->names->d_buf + symbol.st_name,
-		       MIN(table->names->d_size - symbol.st_name, LONGEST_NAME));
+	name = strndup((const char *)table->names->d_buf + symbol->st_name,
+		       MIN(table->names->d_size - symbol->st_name, LONGEST_NAME));
 	if (name && name[0])
 		*strchrnul(name + 1, '@') = '\0';
 	return name;
 }
 
 /* Of several names for one function, the one that its callers wrote: `read`, not `__libc_read`. */
-static char *best_alias(const struct table *table, const struct range *last)
+static char *best_alias(const struct table *table, size_t last)
 {
-	const struct range *first = table->ranges.list.items;
+	GElf_Sym function = symbol_at(table, last);
 	size_t best_rank = SIZE_MAX;
 	char *best = NULL;
 
-	for (ptrdiff_t i = last - first;
-	     i >= 0 && first[i].start == last->start && last - first - i < NEIGHBOURS; i--) {
-		bool is_local = false;
-		char *name =
-			first[i].size == last->size ? copy_name(table, &first[i], &is_local) : NULL;
+	for (size_t back = 0; back < NEIGHBOURS && back <= last; back++) {
+		GElf_Sym alias = symbol_at(table, last - back);
+		bool is_local = GELF_ST_BIND(alias.st_info) == STB_LOCAL;
+		char *name;
 		size_t rank;
 
+		if (alias.st_value != function.st_value)
+			break;
+		name = alias.st_size == function.st_size ? copy_name(table, &alias) : NULL;
 		if (!name)
 			continue;
 		rank = (strspn(name, "_") * 2 + is_local) * (LONGEST_NAME + 1) + strlen(name);
@@ -156,35 +186,36 @@ static char *best_alias(const struct table *table, const struct range *last)
 }
 
 /* A symbol with no size is believed only as far as nothing else could be meant. */
-static bool label_reaches(struct symbols *symbols, const struct table *table,
-			  const struct range *label, uint64_t address)
+static bool label_reaches(struct symbols *symbols, const struct table *table, const GElf_Sym *label,
+			  uint64_t address)
 {
 	const struct range *function = find_function(symbols, address);
 	const struct range *before = ranges_before(&symbols->functions, address);
 	GElf_Shdr section;
-	GElf_Sym symbol;
 
 	if (function)
-		return function->start == label->start;
-	if (!table->has_locals || (before && before->start > label->start))
-		return address == label->start;
-	return gelf_getsym(table->entries, label->value, &symbol) &&
-	       gelf_getshdr(elf_getscn(symbols->elf, symbol.st_shndx), &section) &&
+		return function->start == label->st_value;
+	if (!table->has_locals || (before && before->start > label->st_value))
+		return address == label->st_value;
+	return gelf_getshdr(elf_getscn(symbols->elf, label->st_shndx), &section) &&
 	       address - section.sh_addr < section.sh_size;
 }
 
 static char *find_in_table(struct symbols *symbols, const struct table *table, uint64_t address)
 {
-	const struct range *nearest = ranges_before(&table->ranges, address);
+	size_t count = count_before(table, address);
+	GElf_Sym symbol;
 
-	if (!nearest)
+	if (!count)
 		return NULL;
-	for (ptrdiff_t back = 0; back < NEIGHBOURS && back <= nearest - table->ranges.list.items;
-	     back++)
-		if (address - nearest[-back].start < nearest[-back].size)
-			return best_alias(table, &nearest[-back]);
-	if (!nearest->size && label_reaches(symbols, table, nearest, address))
-		return best_alias(table, nearest);
+	for (size_t back = 1; back <= NEIGHBOURS && back <= count; back++) {
+		symbol = symbol_at(table, count - back);
+		if (address - symbol.st_value < symbol.st_size)
+			return best_alias(table, count - back);
+	}
+	symbol = symbol_at(table, count - 1);
+	if (!symbol.st_size && label_reaches(symbols, table, &symbol, address))
+		return best_alias(table, count - 1);
 	return NULL;
 }
 
