@@ -142,6 +142,7 @@ def run() -> Iterator[Figure]:
     small, large = (to_svg(write_trace, path, size) for size in (SIZE // 10, SIZE))
     python = cost(sys.executable, "-c", "import json, os, sys\n"
                   "trace = json.load(open(sys.argv[1]))\nos._exit(0)", path)
+    text = cost(STACKFUSE, "report", path)
     page = cost(STACKFUSE, "report", path, "-o", "import.html")
     path.unlink()
     ratio = large.seconds / python.seconds
@@ -151,6 +152,7 @@ def run() -> Iterator[Figure]:
     yield Figure("A 1 GB PyTorch trace to SVG: memory", "500 MB",
                  f"{large.peak / MB:.0f} MB (Python: {python.peak / MB:.0f} MB)",
                  large.peak < 500 * MB)
-    yield Figure("A 1 GB PyTorch trace to HTML: memory", "500 MB", f"{page.peak / MB:.0f} MB",
-                 page.peak < 500 * MB)
+    for name, result in ("text", text), ("HTML", page):
+        yield Figure(f"A 1 GB PyTorch trace to {name}: memory", "500 MB",
+                     f"{result.peak / MB:.0f} MB", result.peak < 500 * MB)
     yield scaling("PyTorch trace", small, large)

@@ -3,6 +3,14 @@
 #include "base/clock.h"
 #include "profile/metric.h"
 
+/* A sighting_list holds each row as its index times TABLES, plus one of these. */
+enum table {
+	IN_SAMPLES,
+	IN_WAITS,
+	IN_WEIGHTED,
+	TABLES = 4
+};
+
 /* A rename, or the agent's next file, starts another row but not another thread. */
 static uint32_t identify(const struct profile *profile, struct interner *keys, uint32_t thread)
 {
@@ -76,59 +84,83 @@ static bool describe_threads(struct activities *activities, const struct profile
 	return true;
 }
 
-static bool add(struct activities *activities, uint32_t thread, bool measured,
-		struct sighting sighting)
+static inline struct sighting read_row(const struct profile *profile, uint64_t row)
 {
+	const struct profile_sample *sample;
+	const struct profile_wait *wait;
+	const struct weighted_sample *span;
+
+	switch (row % TABLES) {
+	case IN_SAMPLES:
+		sample = &profile->samples.items[row / TABLES];
+		return (struct sighting){ sample->time_ns, sample->time_ns + 1,
+					  period_of(profile, sample->thread), sample->stack };
+	case IN_WAITS:
+		wait = &profile->waits.items[row / TABLES];
+		return (struct sighting){ wait->start_ns, wait->start_ns + wait->duration_ns,
+					  wait->weight_ns, wait->stack };
+	default:
+		span = &profile->weighted.items[row / TABLES];
+		return (struct sighting){ span->time_ns, span->time_ns + span->weight, span->weight,
+					  span->stack };
+	}
+}
+
+struct sighting sighting_at(const struct profile *profile, const sighting_list *list, size_t index)
+{
+	return read_row(profile, list->items[index]);
+}
+
+static bool add(struct activities *activities, const struct profile *profile, uint32_t thread,
+		bool measured, uint64_t row)
+{
+	struct sighting sighting = read_row(profile, row);
 	struct activity *activity;
 
 	if (!activities->places[thread] || sighting.end_ns <= sighting.start_ns)
 		return true;
 	activity = &activities->threads.items[activities->places[thread] - 1];
 	activity->first_ns = MIN(activity->first_ns, sighting.start_ns);
-	return array_push(measured ? &activity->measured : &activity->sampled, sighting);
+	return array_push(measured ? &activity->measured : &activity->sampled, row);
 }
 
 static bool add_sightings(struct activities *activities, const struct profile *profile)
 {
 	bool done = true;
 
-	for (size_t i = 0; done && i < profile->samples.count; i++) {
-		const struct profile_sample *sample = &profile->samples.items[i];
-
-		done = add(activities, sample->thread, false,
-			   (struct sighting){ sample->time_ns, sample->time_ns + 1,
-					      period_of(profile, sample->thread), sample->stack });
-	}
+	for (size_t i = 0; done && i < profile->samples.count; i++)
+		done = add(activities, profile, profile->samples.items[i].thread, false,
+			   i * TABLES + IN_SAMPLES);
 	for (size_t i = 0; done && i < profile->waits.count; i++) {
 		const struct profile_wait *wait = &profile->waits.items[i];
 
-		done = add(activities, wait->thread, wait->weight_ns <= wait->duration_ns,
-			   (struct sighting){ wait->start_ns, wait->start_ns + wait->duration_ns,
-					      wait->weight_ns, wait->stack });
+		done = add(activities, profile, wait->thread, wait->weight_ns <= wait->duration_ns,
+			   i * TABLES + IN_WAITS);
 	}
 	for (size_t i = 0; done && i < profile->weighted.count; i++) {
 		const struct weighted_sample *span = &profile->weighted.items[i];
 
 		if (metric_is_host_time(profile, span->metric))
-			done = add(activities, span->thread, true,
-				   (struct sighting){ span->time_ns, span->time_ns + span->weight,
-						      span->weight, span->stack });
+			done = add(activities, profile, span->thread, true,
+				   i * TABLES + IN_WEIGHTED);
 	}
 	return done;
 }
 
-static int compare_sightings(const void *left, const void *right)
+static int compare_rows(const void *left, const void *right, void *profile)
 {
-	const struct sighting *a = left, *b = right;
+	uint64_t a = read_row(profile, *(const uint64_t *)left).start_ns;
+	uint64_t b = read_row(profile, *(const uint64_t *)right).start_ns;
 
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+	return (a > b) - (a < b);
 }
 
-static void sort(sighting_list *list)
+static void sort(const struct profile *profile, sighting_list *list)
 {
 	for (size_t i = 1; i < list->count; i++) {
-		if (list->items[i].start_ns < list->items[i - 1].start_ns) {
-			qsort(list->items, list->count, sizeof(*list->items), compare_sightings);
+		if (compare_rows(&list->items[i], &list->items[i - 1], (void *)profile) < 0) {
+			qsort_r(list->items, list->count, sizeof(*list->items), compare_rows,
+				(void *)profile);
 			return;
 		}
 	}
@@ -144,8 +176,8 @@ bool activities_init(struct activities *activities, const struct profile *profil
 	for (size_t i = 0; i < activities->threads.count; i++) {
 		struct activity *activity = &activities->threads.items[i];
 
-		sort(&activity->measured);
-		sort(&activity->sampled);
+		sort(profile, &activity->measured);
+		sort(profile, &activity->sampled);
 	}
 	return true;
 }
@@ -160,19 +192,20 @@ void activities_clear(struct activities *activities)
 	free(activities->places);
 }
 
-size_t sightings_find(const sighting_list *list, uint64_t time_ns, size_t hint)
+size_t sightings_find(const struct profile *profile, const sighting_list *list, uint64_t time_ns,
+		      size_t hint)
 {
 	size_t low = 0, high = list->count;
 
-	if (hint <= high && (!hint || list->items[hint - 1].end_ns <= time_ns)) {
+	if (hint <= high && (!hint || sighting_at(profile, list, hint - 1).end_ns <= time_ns)) {
 		low = hint;
-		if (hint + 4 < high && list->items[hint + 4].end_ns > time_ns)
+		if (hint + 4 < high && sighting_at(profile, list, hint + 4).end_ns > time_ns)
 			high = hint + 4;
 	}
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (list->items[middle].end_ns > time_ns)
+		if (sighting_at(profile, list, middle).end_ns > time_ns)
 			high = middle;
 		else
 			low = middle + 1;

@@ -9,7 +9,8 @@ struct sighting {
 	uint32_t stack;
 };
 
-typedef ARRAY(struct sighting) sighting_list; /* in order of time */
+/* Rows of the profile, in order of time. A trace has too many for them to be copied. */
+typedef ARRAY(uint64_t) sighting_list;
 
 /* One thread, under all its names and in all the recordings. */
 struct activity {
@@ -29,5 +30,8 @@ struct activities {
 bool activities_init(struct activities *activities, const struct profile *profile);
 void activities_clear(struct activities *activities);
 
+struct sighting sighting_at(const struct profile *profile, const sighting_list *list, size_t index);
+
 /* Returns the index of the first that ends after `time_ns`. It is quickest near `hint`. */
-size_t sightings_find(const sighting_list *list, uint64_t time_ns, size_t hint);
+size_t sightings_find(const struct profile *profile, const sighting_list *list, uint64_t time_ns,
+		      size_t hint);

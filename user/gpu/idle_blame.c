@@ -149,17 +149,20 @@ static struct idle_pool *find_pool(struct idle_blame *blame, struct idle_gap pie
 static bool add_claims(struct idle_blame *blame, struct idle_pool *pool, struct idle_gap piece)
 {
 	const sighting_list *list = &pool->activity->sampled;
-	size_t i = blame->sampled_hint = sightings_find(list, piece.start_ns, blame->sampled_hint);
+	const struct profile *profile = blame->grafter.profile;
 
-	for (; i < list->count && list->items[i].start_ns < piece.end_ns && take_step(blame); i++) {
-		const struct sighting *seen = &list->items[i];
-		uint64_t start_ns = MAX(seen->start_ns, piece.start_ns);
-		uint64_t end_ns = MIN(seen->end_ns, piece.end_ns);
-		struct claim claim = { start_ns, seen->weight_ns, seen->stack };
+	blame->sampled_hint = sightings_find(profile, list, piece.start_ns, blame->sampled_hint);
+	for (size_t i = blame->sampled_hint; i < list->count; i++) {
+		const struct sighting seen = sighting_at(profile, list, i);
+		uint64_t start_ns = MAX(seen.start_ns, piece.start_ns);
+		uint64_t end_ns = MIN(seen.end_ns, piece.end_ns);
+		struct claim claim = { start_ns, seen.weight_ns, seen.stack };
 
+		if (seen.start_ns >= piece.end_ns || !take_step(blame))
+			break;
 		if (end_ns <= start_ns)
 			continue;
-		claim.weight_ns *= (double)(end_ns - start_ns) / (seen->end_ns - seen->start_ns);
+		claim.weight_ns *= (double)(end_ns - start_ns) / (seen.end_ns - seen.start_ns);
 		pool->claimed_ns += claim.weight_ns;
 		if (!array_push(&pool->claims, claim))
 			return false;
@@ -214,20 +217,23 @@ void idle_blame_host(struct idle_blame *blame, struct idle_gap gap)
 	const struct activity *activity =
 		&blame->activities.threads.items[blame->activities.places[gap.thread] - 1];
 	const sighting_list *list = &activity->measured;
-	size_t i;
+	const struct profile *profile = blame->grafter.profile;
 
 	gap = skip_to_start(blame, activity, gap);
-	i = blame->measured_hint = sightings_find(list, gap.start_ns, blame->measured_hint);
-	for (; i < list->count && list->items[i].start_ns < gap.end_ns && take_step(blame); i++) {
+	blame->measured_hint = sightings_find(profile, list, gap.start_ns, blame->measured_hint);
+	for (size_t i = blame->measured_hint; i < list->count; i++) {
+		const struct sighting seen = sighting_at(profile, list, i);
 		struct idle_gap before = gap, within = gap;
 		uint32_t stack;
 
-		within.start_ns = before.end_ns = MAX(list->items[i].start_ns, gap.start_ns);
-		within.end_ns = MIN(list->items[i].end_ns, gap.end_ns);
+		if (seen.start_ns >= gap.end_ns || !take_step(blame))
+			break;
+		within.start_ns = before.end_ns = MAX(seen.start_ns, gap.start_ns);
+		within.end_ns = MIN(seen.end_ns, gap.end_ns);
 		if (within.end_ns <= within.start_ns)
 			continue;
 		add_piece(blame, activity, before);
-		stack = late_stack(blame, gap.thread, within.start_ns, list->items[i].stack);
+		stack = late_stack(blame, gap.thread, within.start_ns, seen.stack);
 		idle_blame_put(blame, within, stack);
 		if (activity->has_waits)
 			add_witness(blame, within.start_ns, gap.thread, stack);
