@@ -1,10 +1,10 @@
 /*
  * A metric's part of the viewer's data. Its JSON is a Metric of user/viewer/data.js. Its columns:
  *
- *	for each node, in the tree's order	its label, from 1
- *						twice the levels that it lies above the node
- *before's children, plus 1 if an event ends at it for each event, lane by lane		ticks since
- *the lane's last event its leaf, counted among the nodes where events end its weight
+ * - for each node, in the tree's order: its label, from 1; then twice the levels that it lies above
+ *   the node before's children, plus 1 if an event ends at it;
+ * - for each event, lane by lane: the ticks since the lane's last event; its leaf, counted among
+ *   the nodes where events end; then its weight.
  */
 #pragma once
 
