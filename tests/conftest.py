@@ -1,7 +1,13 @@
 """Every test runs in an empty folder of its own. In CI, a test that skips has failed."""
 import os
+import signal
 
 import pytest
+
+# `nohup` and a shell's `&` ignore these, and programs inherit that. They do not inherit a handler.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
