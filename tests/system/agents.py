@@ -62,12 +62,13 @@ class Agent:
 
 
 @contextlib.contextmanager
-def running_agent(*options, folder="history", wrapper=()):
+def running_agent(*options, folder="history", wrapper=(), unread_until=lambda: True):
     """It is sampling when the block begins. `wrapper` must exec, and is put before reports too."""
     with open("agent.log", "w") as log, started(*wrapper, STACKFUSE, "agent", "--dir", folder,
                                                 *options, stderr=log) as process:
         agent = Agent(process, folder, wrapper)
         began_ns = time.time_ns()
+        wait_until(unread_until, timeout=60)
         wait_until(lambda: agent.stored_until_ns() > began_ns or time.sleep(0.05), timeout=60)
         agent.wait_stored()
         yield agent

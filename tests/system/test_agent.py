@@ -102,7 +102,10 @@ def test_kill_keeps_all_that_was_committed_and_leaves_a_gap():
                    STACKFUSE, "report", "backup", "--format", "folded"
                    ).stdout == agent.report("--format", "folded")
         assert before.weight("main", "leaf") and not before - agent.stacks()
-        with running_agent("-p", pid, "-F", 499) as agent:
+        # A file that is being read is not tidied until the next one begins.
+        logs = list(Path("history").glob("*-wal"))
+        with running_agent("-p", pid, "-F", 499,
+                           unread_until=lambda: not any(map(Path.exists, logs))) as agent:
             agent.stop()
     assert not before - agent.stacks()
     gap, = agent.summary()["gaps"]
