@@ -1,5 +1,10 @@
 """Fetches Debian's packages without installing them, also where the lists are absent or old."""
+import os
+from pathlib import Path
+
 from harness import run
+
+CACHE = Path(os.environ.get("STACKFUSE_CACHE") or Path.home() / ".cache/stackfuse")
 
 
 def update_lists():

@@ -5,17 +5,15 @@ kernel module to load and no AppArmor to add a profile to, and containerd is kep
 """
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
 from containers import container_host
 from harness import STACKFUSE, folded, needs_root, run
-from packages import apt_download
+from packages import CACHE, apt_download
 from programs import CHAIN, OWN_PIDS, assert_whole, query
 
 pytestmark = needs_root
-CACHE = Path(os.environ.get("STACKFUSE_CACHE") or Path.home() / ".cache/stackfuse")
 PACKAGES = ("conmon", "containerd", "docker.io", "podman")
 
 SCRIPT = """

@@ -14,7 +14,7 @@ import agents
 from containers import container_host
 from fleet import History, Server, agent, pushing
 from harness import ROOT, STACKFUSE, WORKLOADS, folded, needs_root, run, started, wait_until
-from packages import apt_download, apt_names
+from packages import CACHE, apt_download, apt_names
 
 pytestmark = needs_root
 ENDED = 503, "the target has ended\n"
@@ -23,15 +23,14 @@ HOSTILE = 'a"} 1\nforged{x="\\'
 
 def promtool():
     """Debian's package is only unpacked, because installing it would start a server."""
-    cache = Path(os.environ.get("STACKFUSE_CACHE") or Path.home() / ".cache/stackfuse")
-    program = Path(shutil.which("promtool") or cache / "promtool")
+    program = Path(shutil.which("promtool") or CACHE / "promtool")
     if not program.exists():
         if not shutil.which("apt-get"):
             pytest.skip("promtool is not installed")
         apt_download("promtool" if apt_names("^promtool$") else "prometheus")
         [package] = Path().glob("*.deb")
         run("dpkg-deb", "-x", package, "unpacked")
-        cache.mkdir(parents=True, exist_ok=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
         Path(shutil.move("unpacked/usr/bin/promtool", f"{program}.{os.getpid()}")).rename(program)
     return program
 

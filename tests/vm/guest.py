@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import run
-from packages import apt_download, apt_names
+from packages import CACHE, apt_download, apt_names
 
-CACHE = Path(os.environ.get("STACKFUSE_CACHE") or Path.home() / ".cache/stackfuse")
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin
