@@ -11,8 +11,7 @@ enum {
 	NEIGHBOURS = 32,
 };
 
-/* One symbol section. It stays in the mapped file: only an index of its code, by address, is kept.
- */
+/* One symbol section. It stays in the mapped file; `order` lists its code by address. */
 struct table {
 	Elf_Data *entries, *names;
 	uint32_t *order;
